@@ -1,0 +1,42 @@
+"""The `lnoise` command. It imports nothing heavy until it knows that there is work to do."""
+
+import sys
+
+from lnoise.errors import InputError
+
+USAGE = """\
+usage: lnoise COMMAND [options]
+
+Train image classifiers on wrong labels and open-set noise.
+
+commands:
+  fit       train a method; write checkpoints, metrics and the table of label issues
+  validate  score a checkpoint on the validation split
+  test      score a checkpoint on the test set
+  predict   write a checkpoint's predictions to a CSV file
+
+examples:
+  lnoise fit --model GRIP --data Digits --data.noise Symmetric --data.noise.rate 0.5
+  lnoise fit --model MentorNet --model.noise_rate 0.4 --data Arrays --data.train a.npz --data.test b.npz
+  lnoise test --ckpt_path runs/run_1/last.ckpt
+
+more help:
+  lnoise fit --help                    the methods, the data sets and the trainer's options
+  lnoise fit --model.help GRIP         one method's options
+  lnoise fit --data.help CIFAR10       one data set's options"""
+
+
+def main() -> None:
+    if sys.argv[1:] in ([], ["-h"], ["--help"]):
+        print(USAGE)
+        return
+    from lnoise.cli import run
+
+    try:
+        run()
+    except InputError as error:
+        sys.exit(f"lnoise: error: {error}")
+
+
+if __name__ == "__main__":
+    main()

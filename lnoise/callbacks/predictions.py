@@ -1,0 +1,50 @@
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from lightning import Callback, Trainer
+from lightning.pytorch.utilities import rank_zero_info
+from torch import Tensor
+
+from lnoise import files, ranks, run_folder
+from lnoise.errors import require_range
+from lnoise.feed import Feed, whole_batch_size
+
+
+class PredictionWriter(Callback):
+    """Writes one row per image: its class, the confidence, and the runners-up.
+
+    Args:
+        path: The CSV file. By default a new predictions.csv in the Trainer's folder.
+        top_k: How many classes a row lists.
+    """
+
+    def __init__(self, path: Path | None = None, top_k: int = 3) -> None:
+        require_range("top_k", top_k, 1)
+        self.path, self.top_k = path, top_k
+
+    def on_predict_start(self, trainer: Trainer, method: Any) -> None:
+        self._parts: list[tuple[Tensor, ...]] = []
+
+    def on_predict_batch_end(
+        self, trainer: Trainer, method: Any, outputs: Tensor, batch: Any, batch_idx: int, dataloader_idx: int = 0
+    ) -> None:
+        total = whole_batch_size(trainer.predict_dataloaders, batch_idx, len(outputs))
+        top = ranks.gather(outputs, total).topk(min(self.top_k, method.num_classes))
+        self._parts.append((ranks.gather(batch[2], total).cpu(), top.values.cpu(), top.indices.cpu()))
+
+    def on_predict_end(self, trainer: Any, method: Any) -> None:
+        if not trainer.is_global_zero:
+            return
+        index, confidences, classes = (torch.cat(column).numpy() for column in zip(*self._parts, strict=True))
+        feed = trainer.predict_dataloaders.dataset
+        table = pd.DataFrame({"index": index, "path": feed.paths()[: len(index)] if isinstance(feed, Feed) else ""})
+        for place in range(classes.shape[1]):
+            suffix = f"_{place + 1}" if place else ""
+            table[f"label{suffix}"] = np.array(method.classes, dtype=object)[classes[:, place]]
+            table[f"confidence{suffix}"] = confidences[:, place]
+        path = Path(self.path or run_folder.unused(Path(trainer.default_root_dir) / "predictions.csv"))
+        files.write_csv(path, table)
+        rank_zero_info(f"Wrote {len(table)} predictions to {path}")

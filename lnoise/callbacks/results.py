@@ -1,0 +1,173 @@
+"""The files that a fit leaves in its run folder."""
+
+import time
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import pandas as pd
+import torch
+from lightning import Callback, Trainer
+from lightning.pytorch.callbacks import Checkpoint
+from lightning.pytorch.utilities import rank_zero_info
+
+from lnoise import files, run_folder
+from lnoise.errors import require_range
+from lnoise.feed import Feed
+from lnoise.report import issues
+
+FORMAT_VERSION = 1
+
+
+class RunResults(Checkpoint):
+    """Writes `metrics.csv`, `label_issues.csv` and `summary.json`. lnoise's Trainer adds it.
+
+    It is a `Checkpoint` because Lightning runs those last, when an epoch's metrics are all in.
+
+    Args:
+        test_epochs: In how many of the last epochs the test set is scored, for the mean that papers report. Nothing is
+            chosen by it.
+
+    Attributes:
+        folder: The run's folder.
+        table: The label issues, once the fit has ended.
+        summary: The content of `summary.json`, once the fit has ended.
+    """
+
+    def __init__(self, test_epochs: int = 10) -> None:
+        require_range("test_epochs", test_epochs)
+        self.test_epochs = test_epochs
+        self.folder = Path()
+        self.history: list[dict[str, float]] = []
+        self.table = pd.DataFrame(columns=issues.COLUMNS)
+        self.summary: dict[str, Any] = {}
+        # Set by lnoise's Trainer and the command line.
+        self.resumed_from: Path | None = None
+        self.always_number = False
+        self.config: str | None = None
+        self.settings: dict[str, Any] = {}
+
+    def on_fit_start(self, trainer: Any, method: Any) -> None:
+        if method.started_stage is None:
+            self.history = []
+        self._test_feeds: list[Feed] = getattr(trainer.datamodule, "test_sets", [])
+
+    def on_train_start(self, trainer: Trainer, method: Any) -> None:
+        # Only now, so that input which is refused leaves no folder behind.
+        root = Path(trainer.default_root_dir)
+        folder = run_folder.claim(root, self.resumed_from, self.always_number) if trainer.is_global_zero else root
+        self.folder = trainer.strategy.broadcast(folder)
+        for callback in getattr(trainer, "run_checkpoints", []):
+            callback.dirpath = str(self.folder.resolve())
+        if trainer.is_global_zero and self.config is not None:
+            files.write_text(self.folder / "config.yaml", self.config)
+        rank_zero_info(f"Writing this run to {self.folder}")
+        self.on_train_epoch_start(trainer, method)
+
+    def on_train_epoch_start(self, trainer: Trainer, method: Any) -> None:
+        self._epoch_start = time.perf_counter()
+        self._learning_rate = trainer.optimizers[0].param_groups[0]["lr"]
+        self._validated = False
+
+    def on_validation_end(self, trainer: Trainer, method: Any) -> None:
+        self._validated = True
+
+    def on_train_epoch_end(self, trainer: Trainer, method: Any) -> None:
+        if self.history and self.history[-1]["step"] == trainer.global_step:
+            return  # Lightning ends the epoch of a checkpoint once more when it resumes.
+        row = {"stage": method.stage, "epoch": method.epoch, "step": trainer.global_step, "lr": self._learning_rate}
+        logged = trainer.callback_metrics.items()
+        row |= {name: float(value) for name, value in logged if self._validated or not name.startswith("val_")}
+        row["seconds"] = time.perf_counter() - self._epoch_start
+        if method.in_final_stage and method.epoch >= method.epochs - self.test_epochs:
+            row |= self._test(method)
+        self.history.append(row)
+        if trainer.is_global_zero:
+            files.write_csv(self.folder / "metrics.csv", pd.DataFrame(self.history))
+
+    def _test(self, method: Any) -> dict[str, float]:
+        values = {}
+        for number, feed in enumerate(self._test_feeds):
+            values |= method.score(feed).summary(f"test_{feed.name}" if number else "test")
+        return values
+
+    def on_train_end(self, trainer: Any, method: Any) -> None:
+        self.table = self._label_issues(method)
+        self.summary = {
+            "format": FORMAT_VERSION,
+            "method": type(method).__name__,
+            "classes": method.classes,
+            "train_samples": len(method.feed.index),
+            "epochs": sum(row["stage"] == method.started_stage for row in self.history),
+            "train_seconds": sum(row["seconds"] for row in self.history),
+            "precision": str(trainer.precision),
+            "ranks": trainer.world_size,
+            **self._accuracies(trainer, method),
+            **method.findings(),
+            "verdicts": self.table["verdict"].value_counts().to_dict(),
+        }
+        if (truth := getattr(trainer.datamodule, "truth", None)) is not None:
+            self.summary["expected_noise_rate"] = truth.expected_rate
+            self.summary["realised_noise_rate"] = truth.realised_rate
+            self.summary |= issues.detection_quality(self.table, truth.corrupted.numpy())
+        if trainer.is_global_zero:
+            files.write_csv(self.folder / "label_issues.csv", self.table)
+            files.write_json(self.folder / "summary.json", self.summary)
+
+    def on_fit_end(self, trainer: Trainer, method: Any) -> None:
+        if not self.summary:
+            rank_zero_info("This run is already complete; raise max_epochs to train on.")
+            return
+        name = next((name for name in ("test_accuracy", "val_accuracy") if name in self.summary), None)
+        accuracy = f"{name} {self.summary[name]:.4f}; " if name else ""
+        flagged = int((self.table["verdict"] != "clean").sum())
+        rank_zero_info(f"{accuracy}{flagged} of {len(self.table)} images flagged in {self.folder / 'label_issues.csv'}")
+
+    def _label_issues(self, method: Any) -> pd.DataFrame:
+        feeds = {"train": method.feed}
+        # A user's own validation loader numbers its samples by itself, so it is no part of the training input.
+        if method.feed.classes is not None and method.validation_feed is not None:
+            feeds |= {"val": method.validation_feed} if method.validation_feed.is_split_from(method.feed) else {}
+        beliefs = torch.cat([method.beliefs(feed) for feed in feeds.values()])
+        labels = torch.cat([feed.labels[feed.index].to(method.device) for feed in feeds.values()])
+        table = issues.judge(beliefs, labels, method.rejects(beliefs, labels), method.classes)
+        table["index"] = torch.cat([feed.index.cpu() for feed in feeds.values()]).numpy()
+        table["split"] = [name for name, feed in feeds.items() for _ in range(len(feed.index))]
+        table["path"] = [path for feed in feeds.values() for path in feed.paths()]
+        return issues.ranked(table)
+
+    def _accuracies(self, trainer: Any, method: Any) -> dict[str, Any]:
+        rows = [row for row in self.history if row["stage"] == method.started_stage]
+        values: dict[str, Any] = {k: v for row in rows[-1:] for k, v in row.items() if k.startswith(("val_", "test_"))}
+        best = max((row for row in rows if "val_accuracy" in row), key=lambda row: row["val_accuracy"], default=None)
+        if best is not None:
+            values |= {"best_val_accuracy": best["val_accuracy"], "best_val_epoch": best["epoch"]}
+        if not self._test_feeds:
+            return values | {"note": "There is no test set. Accuracy is measured against labels that may be wrong."}
+        if "test_accuracy" not in values:
+            values |= self._test(method)
+        last_ten = [row.get("test_accuracy") for row in rows[-10:-1]] + [values["test_accuracy"]]
+        values["test_accuracy_last_ten"] = None if None in last_ten else fmean(last_ten)
+        values["test_accuracy_at_best_val"] = best and self._test_accuracy_at(best, trainer, method)
+        return values
+
+    def _test_accuracy_at(self, row: dict[str, float], trainer: Any, method: Any) -> float | None:
+        if "test_accuracy" in row:
+            return row["test_accuracy"]
+        path, weights = self.folder / "best.ckpt", None
+        if trainer.is_global_zero and path.exists():
+            checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+            weights = checkpoint["state_dict"] if checkpoint["global_step"] == row["step"] else None
+        if (weights := trainer.strategy.broadcast(weights)) is None:
+            return None
+        final = {key: value.clone() for key, value in method.state_dict().items()}
+        method.load_state_dict(dict(zip(final, weights.values(), strict=True)))
+        accuracy = method.score(self._test_feeds[0]).summary("test")["test_accuracy"]
+        method.load_state_dict(final)
+        return accuracy
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"history": self.history, "settings": self.settings}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.history = state_dict["history"]

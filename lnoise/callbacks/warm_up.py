@@ -1,0 +1,30 @@
+from typing import Any
+
+from lightning import Callback, Trainer
+
+from lnoise.errors import require, require_range
+
+
+class WarmUp(Callback):
+    """Keeps a method's `warming_up` true for the first epochs of each stage, before it starts to judge labels.
+
+    Args:
+        epochs: The length of the warm-up. By default, the share of the run that the method names, or else 10%.
+    """
+
+    def __init__(self, epochs: int | None = None) -> None:
+        require_range("the warm-up's epochs", epochs)
+        self.epochs = epochs
+
+    def on_fit_start(self, trainer: Any, method: Any) -> None:
+        require(hasattr(method, "warming_up"), f"{type(method).__name__} has no warm-up for WarmUp to drive")
+        length = method.timeline.lengths[-1]
+        within_run = (self.epochs or 0) <= length or trainer.fast_dev_run
+        require(within_run, f"a warm-up of {self.epochs} epochs is longer than the run of {length}")
+
+    def on_train_start(self, trainer: Trainer, method: Any) -> None:
+        self.on_train_epoch_start(trainer, method)
+
+    def on_train_epoch_start(self, trainer: Trainer, method: Any) -> None:
+        method.warm_up_epochs = method.scaled(self.epochs, getattr(method, "warm_up_share", 0.1))
+        method.warming_up = method.epoch < method.warm_up_epochs

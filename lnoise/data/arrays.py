@@ -1,0 +1,88 @@
+"""DataModules for images that are already in arrays."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lnoise.data.base import NoisyData
+from lnoise.data.corpus import Corpus
+from lnoise.data.npz import corpus_of
+from lnoise.data.split import Loader, Split
+from lnoise.errors import require
+
+Source = Path | Mapping[str, Any]
+
+
+class Arrays(NoisyData):
+    """Your own images of one size, from .npz files of `images`, `labels` and, optionally, `classes`.
+
+    Args:
+        train: The training file. From Python, also a dict of the same arrays.
+        test: A test file with clean labels.
+        predict: A file of images to predict, which needs no labels. By default the test file, or else the training one.
+        root: Where other data sets are kept, for open-set noise.
+    """
+
+    flips_by_default = False
+
+    def __init__(
+        self,
+        train: Source | None = None,
+        test: Source | None = None,
+        predict: Source | None = None,
+        root: Path = Path("data"),
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.train, self.test, self.predict = (Path(s) if isinstance(s, str) else s for s in (train, test, predict))
+        self.root = Path(root)
+
+    def load_train(self) -> Corpus:
+        require(self.train is not None, "Arrays needs --data.train, an .npz of images and labels")
+        assert self.train is not None
+        corpus = corpus_of(self.train)
+        corpus.root = self.root
+        return corpus
+
+    def load_tests(self, classes: list[str]) -> list[Corpus]:
+        return [] if self.test is None else [corpus_of(self.test, classes)]
+
+    def predict_dataloader(self) -> Loader:
+        source = next((source for source in (self.predict, self.test, self.train) if source is not None), None)
+        require(source is not None, "Arrays needs --data.predict, an .npz of images")
+        assert source is not None
+        corpus = corpus_of(source, labelled=False)
+        return self.loader(Split(corpus, corpus.used, self.batch_size, self.seed))
+
+
+class Digits(NoisyData):
+    """scikit-learn's 1,797 handwritten digits of 8 x 8 pixels, which need no download. Every fifth is a test image.
+
+    Args:
+        crop: Augment with random shifts of one pixel.
+        batch_size: The size of a batch over all devices.
+    """
+
+    flips_by_default = False
+
+    def __init__(self, crop: bool = False, batch_size: int = 64, **kwargs: Any) -> None:
+        super().__init__(crop=crop, batch_size=batch_size, **kwargs)
+
+    @cached_property
+    def _digits(self) -> Any:
+        from sklearn.datasets import load_digits
+
+        return load_digits()
+
+    def _part(self, test: bool) -> Corpus:
+        chosen = (np.arange(len(self._digits.target)) % 5 == 4) == test
+        return corpus_of({"images": self._digits.images[chosen] / 16, "labels": self._digits.target[chosen]})
+
+    def load_train(self) -> Corpus:
+        return self._part(test=False)
+
+    def load_tests(self, classes: list[str]) -> list[Corpus]:
+        return [self._part(test=True)]

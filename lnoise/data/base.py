@@ -1,0 +1,175 @@
+"""What every DataModule shares: noise, the validation split and the loaders."""
+
+import inspect
+import os
+from abc import abstractmethod
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from lightning import LightningDataModule
+from lightning.pytorch.utilities import rank_zero_info
+from torch import Tensor
+from torchvision.transforms.v2 import Normalize
+
+from lnoise import seeds, specs
+from lnoise.data.corpus import Corpus, Truth
+from lnoise.data.noise import Noise
+from lnoise.data.split import Loader, Split
+from lnoise.errors import require, require_range
+
+
+class NoisyData(LightningDataModule):
+    """Images with labels that may be wrong. A batch is (image, label, index), with pixels in [0, 1].
+
+    Args:
+        noise: Noise to inject into the training set: one kind, or several that apply in order.
+        batch_size: The size of a batch over all devices.
+        val_fraction: The share of the noisy training set to hold out for validation. It may be 0.
+        max_per_class: Use only this many training images of each class, chosen before the noise.
+        seed: Decides the subset, noise, split, order and augmentation. By default that of `seed_everything`, or 0.
+        crop: Augment with random crops.
+        flip: Augment with horizontal flips. By default only where the images are known to be photos.
+        with_index: Give (image, label, index). False gives (image, label), for modules of other projects.
+        normalize: Standardise each colour channel, for modules of other projects.
+        transform: Your own augmentation, in place of `crop` and `flip`. It gets one PIL image, as in torchvision.
+        eval_transform: The same for validation, test and prediction.
+        device: Where to keep the data when there is no Trainer to say.
+    """
+
+    flips_by_default = True
+
+    def __init__(
+        self,
+        noise: list[Noise] | Noise | None = None,
+        batch_size: int = 128,
+        val_fraction: float = 0.1,
+        max_per_class: int | None = None,
+        seed: int | None = None,
+        crop: bool = True,
+        flip: bool | None = None,
+        with_index: bool = True,
+        normalize: bool = False,
+        transform: Callable[..., Any] | None = None,
+        eval_transform: Callable[..., Any] | None = None,
+        device: str = "cpu",
+    ) -> None:
+        super().__init__()
+        require_range("batch_size", batch_size, 1)
+        require_range("max_per_class", max_per_class, 1)
+        require_range("seed", seed)
+        require(0 <= val_fraction < 1, f"val_fraction must be at least 0 and below 1, not {val_fraction}")
+        self.noise = [] if noise is None else [noise] if isinstance(noise, Noise) else list(noise)
+        require(all(isinstance(kind, Noise) for kind in self.noise), "`noise` takes objects such as Symmetric(0.4)")
+        self.batch_size, self.val_fraction, self.max_per_class = batch_size, val_fraction, max_per_class
+        self.seed = int(os.environ.get("PL_GLOBAL_SEED", 0)) if seed is None else seed
+        self.crop, self.flip = crop, self.flips_by_default if flip is None else flip
+        self.with_index, self.normalize, self.device = with_index, normalize, torch.device(device)
+        self.transform, self.eval_transform = transform, eval_transform
+        arguments = specs.constructor_arguments(inspect.currentframe(), NoisyData) | {"seed": self.seed}
+        self.description = {"class_path": f"{type(self).__module__}.{type(self).__qualname__}", "init_args": arguments}
+        self._truth: Truth | None = None
+
+    @abstractmethod
+    def load_train(self) -> Corpus:
+        """The training input, as the user has it."""
+
+    def load_tests(self, classes: list[str]) -> list[Corpus]:
+        """The test sets, with labels that number `classes`."""
+        return []
+
+    def setup(self, stage: str | None = None) -> None:
+        """Load the data. The loaders and properties do so too, so it need not be called."""
+        if stage != "predict":
+            _ = self.train_set, self.test_sets
+
+    @cached_property
+    def _corpus(self) -> Corpus:
+        corpus = self.load_train()
+        self._input_classes = corpus.classes
+        if self.max_per_class is not None:
+            rng = seeds.generator(self.seed, seeds.SUBSET)
+            corpus.used = np.sort(np.concatenate([rng.permutation(c)[: self.max_per_class] for c in corpus.by_class()]))
+        for number, kind in enumerate(self.noise):
+            kind.apply(corpus, seeds.generator(self.seed, seeds.NOISE, number))
+        if self.noise:
+            corrupted = (corpus.labels != corpus.true_labels) | corpus.damaged
+            expected, realised = float(corpus.risk[corpus.used].mean().round(9)), float(corrupted[corpus.used].mean())
+            self._truth = Truth(torch.from_numpy(corpus.true_labels), torch.from_numpy(corrupted), expected, realised)
+            rank_zero_info(f"Injected noise corrupted {realised:.2%} of {len(corpus.used)} images ({expected:.2%} expected)")
+        return corpus
+
+    @cached_property
+    def _held_out(self) -> np.ndarray:
+        """The same share of each class, though never all of one."""
+        rng = seeds.generator(self.seed, seeds.SPLIT)
+        classes = self._corpus.by_class()
+        sizes = np.array([len(members) for members in classes])
+        # Rounding the running total keeps the overall share right when classes are small.
+        counts = np.minimum(np.diff((self.val_fraction * sizes.cumsum()).round(), prepend=0), sizes - 1).clip(0)
+        return np.sort(np.concatenate([rng.permutation(c)[: int(n)] for c, n in zip(classes, counts, strict=True)]))
+
+    @cached_property
+    def train_set(self) -> Split:
+        positions = np.setdiff1d(self._corpus.used, self._held_out)
+        augments = self.transform is None
+        split = Split(self._corpus, positions, self.batch_size, self.seed, self.crop and augments, self.flip and augments)
+        split.noise_rate = self._truth and self._truth.expected_rate
+        return split
+
+    @cached_property
+    def val_set(self) -> Split | None:
+        return Split(self._corpus, self._held_out, self.batch_size, self.seed) if len(self._held_out) else None
+
+    @cached_property
+    def test_sets(self) -> list[Split]:
+        classes, splits = self.classes, []
+        for corpus in self.load_tests(self._input_classes):
+            # Noise may have held the last classes out.
+            positions, corpus.classes = corpus.used[corpus.labels[corpus.used] < len(classes)], classes
+            splits.append(Split(corpus, positions, self.batch_size, self.seed))
+        return splits
+
+    @property
+    def classes(self) -> list[str]:
+        return self._corpus.classes
+
+    @property
+    def num_classes(self) -> int:
+        return len(self.classes)
+
+    @property
+    def truth(self) -> Truth | None:
+        """What the injected noise did; None if there is none."""
+        return self._corpus and self._truth
+
+    @cached_property
+    def _standardise(self) -> Callable[[Tensor], Tensor]:
+        index = self.train_set.index
+        std, mean = torch.std_mean(self.train_set.read(index[:: len(index) // 1000 + 1]), (0, 2, 3))
+        return Normalize(mean.tolist(), std.clamp(min=1e-3).tolist())
+
+    def loader(self, split: Split, training: bool = False) -> Loader:
+        split.to(self.device if self.trainer is None else self.trainer.strategy.root_device)
+        transform = self.transform if training else self.eval_transform
+        return Loader(split, training, self.with_index, transform, self._standardise if self.normalize else None)
+
+    def train_dataloader(self) -> Loader:
+        return self.loader(self.train_set, training=True)
+
+    def val_dataloader(self) -> Loader | list[Loader]:
+        validating = self.trainer is not None and self.trainer.state.fn == "validate"
+        require(self.val_set or not validating, "there is no validation split, since val_fraction is 0")
+        return self.loader(self.val_set) if self.val_set else []
+
+    def test_dataloader(self) -> Loader | list[Loader]:
+        require(self.test_sets, f"this {type(self).__name__} has no test set")
+        loaders = [self.loader(split) for split in self.test_sets]
+        return loaders if len(loaders) > 1 else loaders[0]
+
+    def predict_dataloader(self) -> Loader:
+        """The test set or, if there is none, the whole training input."""
+        corpus = self._corpus
+        return self.loader(next(iter(self.test_sets), None) or Split(corpus, corpus.used, self.batch_size, self.seed))

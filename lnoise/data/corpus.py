@@ -1,0 +1,67 @@
+"""A labelled set of images on its way from the disk, through the noise, to its splits."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from torch import Tensor
+
+from lnoise.data.images import Images
+
+NO_CLASS = -1
+
+
+@dataclass
+class Corpus:
+    """Arrays have one entry per position in the user's input.
+
+    Attributes:
+        used: The positions that take part.
+        true_labels: The labels before any noise, or NO_CLASS for an image that belongs to none.
+        damaged: Which images were damaged.
+        risk: Each sample's chance of having been corrupted by the noise so far.
+        root: Where data sets are kept, for noise that needs another.
+    """
+
+    images: Images
+    labels: np.ndarray
+    classes: list[str]
+    name: str = ""
+    root: Path = Path("data")
+    used: np.ndarray = field(init=False)
+    true_labels: np.ndarray = field(init=False)
+    damaged: np.ndarray = field(init=False)
+    risk: np.ndarray = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.labels = self.labels.astype(np.int64)
+        self.used, self.true_labels = np.arange(len(self.labels)), self.labels.copy()
+        self.damaged, self.risk = np.zeros(len(self.labels), bool), np.zeros(len(self.labels))
+
+    def by_class(self) -> list[np.ndarray]:
+        """The used positions of each given label."""
+        labels = self.labels[self.used]
+        bounds = np.bincount(labels, minlength=len(self.classes)).cumsum()[:-1]
+        return np.split(self.used[np.argsort(labels, kind="stable")], bounds)
+
+    def sample(self, rate: float, rng: np.random.Generator) -> np.ndarray:
+        """Exactly round(rate x size) positions of each class."""
+        return np.concatenate([rng.permutation(members)[: round(rate * len(members))] for members in self.by_class()])
+
+    def expect(self, chance: float | np.ndarray) -> None:
+        """Note that the used samples had this further chance of being corrupted."""
+        self.risk[self.used] = 1 - (1 - self.risk[self.used]) * (1 - chance)
+
+
+@dataclass(frozen=True)
+class Truth:
+    """What the injected noise did, by sample index. It is for metrics alone; no method reads it."""
+
+    labels: Tensor
+    corrupted: Tensor
+    expected_rate: float
+    realised_rate: float
+
+    @property
+    def out_of_set(self) -> Tensor:
+        return self.labels == NO_CLASS

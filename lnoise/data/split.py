@@ -1,0 +1,128 @@
+"""One split of a DataModule, and the loader that serves it in batches."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils.data import Dataset, default_collate
+from torchvision.transforms.functional import to_tensor
+
+from lnoise import ranks, seeds
+from lnoise.data.corpus import Corpus
+from lnoise.feed import Feed
+
+
+class Split(Feed, Dataset[tuple[Tensor, int, int]]):
+    """Part of a corpus. As a PyTorch data set it gives (image, label, index), without augmentation."""
+
+    def __init__(
+        self, corpus: Corpus, positions: Any, batch_size: int, seed: int, crop: bool = False, flip: bool = False
+    ) -> None:
+        self.images, self.classes, self.name = corpus.images, corpus.classes, corpus.name
+        self.index, self.labels = torch.as_tensor(positions), torch.from_numpy(corpus.labels)
+        self.batch_size, self.seed, self.crop, self.flip = batch_size, seed, crop, flip
+        self._draws: dict[tuple[int, int], Tensor] = {}
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def __getitem__(self, item: int) -> tuple[Tensor, int, int]:
+        position = self.index[item]
+        return self.read(position[None])[0], int(self.labels[position]), int(position)
+
+    def read(self, index: Tensor, boxes: Tensor | None = None) -> Tensor:
+        return self.images.read(index.to(self.images.device), boxes)
+
+    def boxes(self, index: Tensor, draw: tuple[int, int] | None = None) -> Tensor | None:
+        if not (self.crop or self.flip):
+            return None
+        index = index.to(self.images.device)
+        uniform = torch.rand(len(index), 5, device=index.device) if draw is None else self._uniform(draw)[index]
+        boxes = self.images.crops(index, uniform[:, :4]) if self.crop else self.images.centre(index)
+        left, top, right, bottom = boxes.T
+        return torch.where(self.flip & (uniform[:, 4:] < 0.5), torch.stack([right, top, left, bottom], dim=1), boxes)
+
+    def _uniform(self, draw: tuple[int, int]) -> Tensor:
+        # One row per sample, so that a view depends on neither the batch size nor the number of ranks.
+        if (table := self._draws.get(draw)) is None:
+            numbers = seeds.generator(self.seed, seeds.VIEW, *draw).random((len(self.labels), 5), "float32")
+            table = torch.from_numpy(numbers).to(self.images.device)
+            self._draws = {key: value for key, value in self._draws.items() if key[0] == draw[0]} | {draw: table}
+        return table
+
+    def paths(self) -> list[str]:
+        return [self.images.path(position) for position in self.index.tolist()]
+
+    def is_split_from(self, other: Feed) -> bool:
+        return isinstance(other, Split) and other.images is self.images
+
+    def fingerprint(self) -> dict[str, int]:
+        return self._label_fingerprint() | {"images": self.images.checksum()}
+
+    def to(self, device: torch.device) -> None:
+        self.images.to(device)
+        self.index, self.labels = self.index.to(self.images.device), self.labels.to(self.images.device)
+        self._draws = {}
+
+
+class Loader:
+    """Whole batches, augmented at once on the device. Under DDP each rank gets its share of every batch.
+
+    Each pass takes the next epoch's order and views. `set_epoch` chooses the epoch, and Lightning calls it.
+    """
+
+    batch_sampler = None
+
+    def __init__(
+        self,
+        dataset: Split,
+        training: bool,
+        with_index: bool = True,
+        transform: Callable[..., Any] | None = None,
+        finish: Callable[[Tensor], Tensor] | None = None,
+    ) -> None:
+        self.dataset, self.training, self.with_index = dataset, training, with_index
+        self.transform, self.finish = transform, finish
+        self.batch_size = dataset.batch_size
+        self._next_epoch = 0
+        self._progress = self._resume = (0, 0)
+
+    @property
+    def sampler(self) -> "Loader":
+        return self
+
+    def set_epoch(self, epoch: int) -> None:
+        self._next_epoch = epoch
+
+    def __len__(self) -> int:
+        return math.ceil(len(self.dataset) / self.batch_size)
+
+    def __iter__(self) -> Iterator[tuple[Tensor, ...]]:
+        split, epoch = self.dataset, self._next_epoch
+        self._next_epoch += 1
+        order = split.index
+        if self.training:
+            order = order[torch.from_numpy(seeds.generator(split.seed, seeds.ORDER, epoch).permutation(len(order)))]
+        skipped = self._resume[1] if self._resume[0] == epoch else 0
+        self._resume = (0, 0)
+        for number, part in enumerate(order.split(self.batch_size)[skipped:], skipped + 1):
+            self._progress = epoch, number % len(self)
+            yield self._batch(ranks.own(part), epoch)
+
+    def _batch(self, index: Tensor, epoch: int) -> tuple[Tensor, ...]:
+        split = self.dataset
+        if self.transform is None:
+            images = split.read(index, split.boxes(index, (epoch, 0)))
+        else:
+            views = [self.transform(split.images.picture(position)) for position in index.tolist()]
+            images = default_collate([to_tensor(view) if hasattr(view, "getbands") else view for view in views])
+        images = images if self.finish is None else self.finish(images)
+        return (images, split.labels[index], index) if self.with_index else (images, split.labels[index])
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"progress": self._progress}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self._progress = self._resume = state_dict["progress"]

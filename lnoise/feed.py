@@ -1,0 +1,160 @@
+"""Where data and methods meet: a set of labelled images that can be read by sample index."""
+
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader, DistributedSampler, IterableDataset
+
+from lnoise import ranks
+from lnoise.errors import require
+
+MAX_CLASSES = 100_000
+BATCH_FORM = (
+    "a batch must be (image, label, index), with float N x C x H x W pixels in [0, 1]; "
+    "wrap your data set in FromDatasets, or leave normalisation to the network"
+)
+
+
+class Feed(ABC):
+    """One split of a data set.
+
+    Attributes:
+        index: The samples of this split, as positions in the user's input.
+        labels: The given label at every position, whichever split it is in.
+        classes: The class names, or None where only label numbers are known.
+        batch_size: The size of a batch over all ranks.
+        noise_rate: The expected share of corrupted samples, where noise was injected.
+        name: What this split's metrics are called, where there are several test sets.
+    """
+
+    index: Tensor
+    labels: Tensor
+    batch_size: int
+    classes: list[str] | None = None
+    noise_rate: float | None = None
+    name: str | None = None
+
+    @abstractmethod
+    def read(self, index: Tensor, boxes: Tensor | None = None) -> Tensor:
+        """Float images in [0, 1]: the parts in `boxes`, or the view used for evaluation."""
+
+    @abstractmethod
+    def fingerprint(self) -> dict[str, int]:
+        """Checksums by which a checkpoint recognises its training data."""
+
+    def boxes(self, index: Tensor, draw: tuple[int, int] | None = None) -> Tensor | None:
+        """Augmented views (see `functional.warp`): those of `draw`, an (epoch, view number), or else fresh ones.
+
+        None where lnoise does not augment this data.
+        """
+        return None
+
+    def batches(self, index: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+        """Each batch of `index` in turn, with this rank's share of its evaluation views."""
+        for part in index.split(self.batch_size) if len(index) else ():
+            yield part, self.read(ranks.own(part))
+
+    def paths(self) -> list[str]:
+        """The file of each sample of this split, relative to the data's root; empty for arrays."""
+        return [""] * len(self.index)
+
+    def is_split_from(self, other: "Feed") -> bool:
+        """Whether both are parts of one input, so that their indices mean the same."""
+        return False
+
+    def to(self, device: torch.device) -> None:  # noqa: B027
+        """Keep the images on `device`, if they can be."""
+
+    def _label_fingerprint(self) -> dict[str, int]:
+        index = self.index.sort().values
+        return {"sample count": len(index), "split": checksum(index), "labels": checksum(self.labels[index])}
+
+
+class LoaderFeed(Feed):
+    """A user's own DataLoader. One pass over it finds the labels, so a bad one is refused before training starts."""
+
+    def __init__(self, loader: DataLoader[Any]) -> None:
+        require(
+            isinstance(loader, DataLoader) and not isinstance(loader.dataset, IterableDataset),
+            "a method needs one DataLoader over a data set with a length, or an lnoise DataModule",
+        )
+        self._loader = loader
+        self._own_size = loader.batch_size or getattr(loader.batch_sampler, "batch_size", 128)
+        self.batch_size = self._own_size * ranks.count()
+        positions = sorted(getattr(loader.sampler, "indices", range(len(loader.dataset))))  # type: ignore[arg-type]
+        require(positions, "the DataLoader is empty")
+        labels, index = [], []
+        for batch in self._load(torch.tensor(positions).split(self._own_size)):
+            require_batch_form(batch)
+            labels.append(batch[1].cpu().long())
+            index.append(batch[2].cpu().long())
+        self.index, given = torch.cat(index), torch.cat(labels)
+        require(self.index.min() >= 0, "a sample index is negative")
+        require(len(self.index.unique()) == len(given), "two samples have the same index; each needs its own")
+        require_labels(given.numpy(), MAX_CLASSES, "the DataLoader")
+        self.labels = torch.zeros(int(self.index.max()) + 1, dtype=torch.long)
+        self._position = torch.zeros_like(self.labels)
+        self.labels[self.index], self._position[self.index] = given, torch.tensor(positions)
+
+    def _load(self, positions: Iterable[Tensor]) -> DataLoader[Any]:
+        loader = self._loader
+        return DataLoader(
+            loader.dataset,
+            batch_sampler=[part.tolist() for part in positions],
+            num_workers=loader.num_workers,
+            collate_fn=loader.collate_fn,
+            worker_init_fn=loader.worker_init_fn,
+        )
+
+    def read(self, index: Tensor, boxes: Tensor | None = None) -> Tensor:
+        loader = self._loader
+        return loader.collate_fn([loader.dataset[i] for i in self._position[index.cpu()].tolist()])[0]
+
+    def batches(self, index: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+        parts = index.split(self.batch_size) if len(index) else ()
+        loaded = self._load(self._position[ranks.own(part).cpu()] for part in parts)
+        return ((part, batch[0]) for part, batch in zip(parts, loaded, strict=True))
+
+    def fingerprint(self) -> dict[str, int]:
+        # The loader may augment, so its pixels cannot be compared.
+        return self._label_fingerprint()
+
+
+def feed_of(loader: Any) -> Feed:
+    dataset = getattr(loader, "dataset", None)
+    return dataset if isinstance(dataset, Feed) and not isinstance(loader, DataLoader) else LoaderFeed(loader)
+
+
+def whole_batch_size(loader: Any, batch_number: int, own_size: int) -> int:
+    """How many distinct samples all ranks hold in this batch. Padding comes last, so cutting to this drops it."""
+    if not isinstance(loader, DataLoader):
+        feed = loader.dataset
+        return min(feed.batch_size, len(feed.index) - batch_number * feed.batch_size)
+    size = own_size * ranks.count()
+    if isinstance(loader.sampler, DistributedSampler) and loader.batch_size:
+        samples = len(loader.sampler.dataset)  # type: ignore[arg-type]
+        return min(size, samples - batch_number * loader.batch_size * ranks.count())
+    return size
+
+
+def require_batch_form(batch: Any) -> None:
+    require(isinstance(batch, tuple | list) and len(batch) == 3 and all(map(torch.is_tensor, batch)), BATCH_FORM)
+    images, labels, _ = batch
+    # Resampling overshoots a little.
+    in_range = images.is_floating_point() and images.min() >= -0.01 and images.max() <= 1.01
+    require(images.ndim == 4 and in_range, BATCH_FORM)
+    require(labels.ndim == 1 and not labels.is_floating_point(), "each label must be one whole number")
+
+
+def require_labels(labels: np.ndarray, num_classes: int, where: str) -> None:
+    for position in np.flatnonzero((labels < 0) | (labels >= num_classes))[:1]:
+        require(False, f"sample {position} of {where} has label {labels[position]}, outside 0 to {num_classes - 1}")
+
+
+def checksum(values: Tensor) -> int:
+    return zlib.crc32(values.cpu().contiguous().numpy().data)

@@ -1,0 +1,260 @@
+"""What every method shares while it trains. A method adds its equations in `loss` or `step`."""
+
+import inspect
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from lightning import Callback
+from lightning.pytorch.cli import LRSchedulerCallable, OptimizerCallable
+from torch import Tensor
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import CyclicLR, LRScheduler, OneCycleLR, ReduceLROnPlateau
+
+from lnoise import ranks, seeds, specs, speed
+from lnoise.bank import Bank
+from lnoise.batch import Batch
+from lnoise.callbacks import SelectionMetrics, Stages
+from lnoise.callbacks.stages import Timeline
+from lnoise.errors import require
+from lnoise.feed import Feed, feed_of
+from lnoise.methods.classifier import Classifier
+from lnoise.report.issues import suspicion
+
+Phases = dict[type[Callback], dict[str, Any]]
+
+
+class Method(Classifier):
+    """A way to train on noisy labels.
+
+    Args:
+        optimizer: Any optimiser class, such as SGD. By default, Adam with a learning rate of 0.001.
+        lr_scheduler: Any scheduler class. By default, LinearDecay.
+    """
+
+    feed: Feed
+
+    def __init__(
+        self, optimizer: OptimizerCallable | None = None, lr_scheduler: LRSchedulerCallable | None = None, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self._optimizer, self._lr_scheduler = optimizer, lr_scheduler
+        self.bank = Bank()
+        self.timeline = Timeline([1])
+        self.started_stage: int | None = None
+        # A callback may take the place of `step`, as CorrectionSwitch does.
+        self.takeover: Callable[[Batch], Tensor] | None = None
+
+    # What a method may override.
+
+    def loss(self, logits: Tensor, batch: Batch) -> Tensor:
+        """The loss of a batch, for a method with one pass through one network."""
+        raise NotImplementedError
+
+    def step(self, batch: Batch) -> Tensor:
+        """The loss of a batch."""
+        return self.loss(self.member_logits(batch)[0], batch)
+
+    def phases(self) -> Phases:
+        """The callbacks that drive this method, each with its arguments."""
+        return {}
+
+    def earlier_stages(self, epochs: int) -> list[int]:
+        """The lengths of the trainings that come before a final one of `epochs`."""
+        return []
+
+    def on_stage_start(self) -> None:
+        """Allocate state in the bank. The network, optimiser and schedule are fresh."""
+
+    def rejects(self, beliefs: Tensor, labels: Tensor) -> Tensor:
+        """Which samples the table of label issues calls wrong, from their class probabilities over the run."""
+        return suspicion(beliefs, labels) > 0.5
+
+    def findings(self) -> dict[str, Any]:
+        """Entries for `summary.json`."""
+        return {}
+
+    # What a method may use.
+
+    @property
+    def stage(self) -> int:
+        return self.timeline.locate(self.current_epoch)[0]
+
+    @property
+    def epoch(self) -> int:
+        """The epoch within this stage, from 0."""
+        return self.timeline.locate(self.current_epoch)[1]
+
+    @property
+    def epochs(self) -> int:
+        """The length of this stage."""
+        return self.timeline.lengths[self.stage]
+
+    @property
+    def in_final_stage(self) -> bool:
+        return self.stage == len(self.timeline.lengths) - 1
+
+    def scaled(self, epochs: int | None, share: float) -> int:
+        """`epochs` if the user gave it, or else a share of this stage."""
+        return max(1, round(share * self.epochs)) if epochs is None else epochs
+
+    def generator(self, *keys: int) -> np.random.Generator:
+        """Random numbers that depend on `keys` and the seed alone: the same on every rank and after a resume."""
+        return seeds.generator(self.seed, seeds.METHOD, *keys)
+
+    @cached_property
+    def validation_feed(self) -> Feed | None:
+        source = self.trainer.fit_loop.epoch_loop.val_loop._data_source
+        loaders = source.dataloader() if source.is_defined() else None
+        return feed_of(loaders[0] if isinstance(loaders, list | tuple) else loaders) if loaders else None
+
+    def member_logits(self, batch: Batch) -> Tensor:
+        """Each network's logits, stacked. Their mean is observed."""
+        logits = torch.stack([batch.through(member) for member in self.members])
+        self.observe(batch, logits.mean(0))
+        return logits
+
+    def observe(self, batch: Batch, logits: Tensor) -> None:
+        """Record the predictions, for the table of label issues."""
+        self.bank["belief"].index_add_(0, batch.index, logits.detach().softmax(1))
+        self.bank["correct"][batch.index] = logits.argmax(1) == batch.labels
+
+    def keep(self, batch: Batch, kept: Tensor) -> None:
+        """Record which samples train with their given label, for the metrics of the selection."""
+        if "kept" not in self.bank:
+            self.bank.allocate("kept", fill=True, dtype=torch.bool)
+        self.bank["kept"][batch.index] = kept
+
+    def beliefs(self, feed: Feed) -> Tensor:
+        """Each sample's class probabilities: the final model's, averaged with every epoch's if it was trained on.
+
+        A network learns wrong labels late, so the average still shows them after it has memorised them.
+        """
+        total = self.logits_of(feed).softmax(1)
+        if feed is self.feed and "belief" in self.bank:
+            total += self.bank["belief"][feed.index]
+        return total / total.sum(1, keepdim=True)
+
+    # Lightning's hooks.
+
+    def configure_callbacks(self) -> list[Callback]:
+        missing = []
+        for kind, settings in ({Stages: {}, SelectionMetrics: {}} | self.phases()).items():
+            present = next((callback for callback in self.trainer.callbacks if isinstance(callback, kind)), None)  # type: ignore[attr-defined]
+            if present is None or getattr(present, "attached_by_method", False):
+                missing.append(kind(**settings))
+                missing[-1].attached_by_method = True  # type: ignore[attr-defined]
+                continue
+            for name, value in settings.items():
+                is_default = value == inspect.signature(kind).parameters[name].default
+                require(is_default, f"{kind.__name__}'s `{name}` is set on the method too; set it on the callback alone")
+        return missing
+
+    def setup(self, stage: str) -> None:
+        if stage != "fit":
+            return super().setup(stage)
+        trainer = self.trainer
+        self.feed = feed_of(trainer.fit_loop._data_source.dataloader())
+        self.__dict__.pop("validation_feed", None)
+        self.feed.to(trainer.strategy.root_device)
+        self._fingerprint = self.feed.fingerprint()
+        self.seed, first_rank = trainer.strategy.broadcast((self.seed, self._fingerprint))
+        require(first_rank == self._fingerprint, "the ranks have different data; give each the same files and seed")
+        self.adopt_classes(self.feed)
+        self.build()
+        self.choose_layout(self.feed.read(self.feed.index[:1]))
+        self.timeline = Timeline.plan(self)
+        if trainer.current_epoch == 0:
+            self.started_stage = None
+        self.bank.size, self.takeover = len(self.feed.labels), None
+        return None
+
+    def on_fit_start(self) -> None:
+        self.bank.move(self.device)
+        self._seed_next_epoch()
+        if self.device.type == "cpu":
+            speed.keep_freed_memory()
+
+    def begin_stage(self) -> None:
+        if self.started_stage is None:
+            self.bank.clear()
+        else:
+            fresh = self.fresh_network(self.stage)
+            getattr(self.network, "_orig_mod", self.network).load_state_dict(fresh.state_dict())
+            self.trainer.strategy.setup_optimizers(self.trainer)
+        self.started_stage = self.stage
+        self.bank.pop("kept", None)
+        self.bank.allocate("belief", self.num_classes)
+        self.bank.allocate("correct", dtype=torch.bool)
+        self.bank["loss_total"] = torch.zeros(2, device=self.device)
+        self.on_stage_start()
+
+    def configure_optimizers(self) -> Any:
+        make_optimizer = specs.factory(self._optimizer, "optimizer", specs.subclass_of(Optimizer))
+        make_scheduler = specs.factory(self._lr_scheduler, "lr_scheduler", specs.subclass_of(LRScheduler))
+        optimizer = make_optimizer(self.network.parameters()) if make_optimizer else self.recipe.optimizer(self.members)
+        speed.fuse(optimizer)
+        scheduler = (make_scheduler or self.recipe.lr_scheduler)(optimizer)
+        config = {"scheduler": scheduler, "interval": "step" if isinstance(scheduler, OneCycleLR | CyclicLR) else "epoch"}
+        if isinstance(scheduler, ReduceLROnPlateau):
+            config["monitor"] = getattr(scheduler, "monitor", "val_loss")
+        return {"optimizer": optimizer, "lr_scheduler": config}
+
+    def training_step(self, batch: Any, batch_idx: int) -> Tensor:
+        seeds.seed_torch(self.device, self.seed, seeds.STEP, self.current_epoch, batch_idx, ranks.rank())
+        whole = self.whole_batch(batch, self.trainer.train_dataloader, batch_idx)
+        # Only the networks run in low precision.
+        with torch.autocast(self.device.type, enabled=False):
+            loss = (self.takeover or self.step)(whole)
+        self.bank["loss_total"][0] += loss.detach() * len(whole)
+        self.bank["loss_total"][1] += len(whole)
+        return loss
+
+    def on_train_epoch_end(self) -> None:
+        total, count = self.bank["loss_total"]
+        accuracy = self.bank["correct"][self.feed.index].float().mean()
+        self.report({"train_loss": total / count, "train_accuracy": accuracy})
+        self.bank["loss_total"].zero_()
+        self.bank["epochs_done"] = torch.tensor(self.current_epoch + 1)
+        self._seed_next_epoch()
+
+    def _seed_next_epoch(self) -> None:
+        # A user's DataLoader shuffles with the global generator.
+        done = 0 if self.started_stage is None else int(self.bank.get("epochs_done", 0))
+        seeds.seed_torch(self.device, self.seed, seeds.EPOCH, done, ranks.rank())
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_save_checkpoint(checkpoint)
+        if "optimizer_states" in checkpoint and self.started_stage is not None:
+            checkpoint["lnoise"]["training"] = {
+                "bank": dict(self.bank),
+                "fingerprint": self._fingerprint,
+                "stage": self.started_stage,
+                "stage_lengths": self.timeline.lengths,
+            }
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        if self._trainer is not None and self.trainer.state.fn == "fit":
+            self._resume(checkpoint)
+        super().on_load_checkpoint(checkpoint)
+
+    def _resume(self, checkpoint: dict[str, Any]) -> None:
+        self.require_same_settings(checkpoint)
+        saved = checkpoint["lnoise"].get("training")
+        require(saved, "this checkpoint holds weights alone, so training cannot resume from it")
+        for part, value in saved["fingerprint"].items():
+            require(
+                self._fingerprint.get(part, value) == value,
+                f"cannot resume: the checkpoint was trained on other data (it differs in {part}); "
+                "give the same data, noise, val_fraction and seed",
+            )
+        require(
+            saved["stage_lengths"][:-1] == self.timeline.lengths[:-1],
+            "cannot resume: this max_epochs changes the lengths of the earlier stages; use "
+            f"{saved['stage_lengths'][-1]}, as the checkpoint did",
+        )
+        self.bank.clear()
+        self.bank.update(saved["bank"])
+        self.started_stage = saved["stage"]

@@ -1,0 +1,244 @@
+"""The part of a method that holds a network: building it, evaluating it, and keeping it in checkpoints."""
+
+import inspect
+from copy import deepcopy
+from typing import Any
+
+import torch
+from lightning import LightningModule
+from torch import Tensor, nn
+
+from lnoise import ranks, seeds, specs
+from lnoise.batch import Batch, evaluating
+from lnoise.errors import require, require_range
+from lnoise.feed import Feed, require_batch_form, require_labels, whole_batch_size
+from lnoise.networks.build import Ensemble, NetworkCallable, build_network, named_class, prefer_channels_last
+from lnoise.recipes import SMALL_IMAGES, Recipe
+from lnoise.scores import Scores
+
+FORMAT_VERSION = 1
+AUTOCAST_TYPES = {"bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
+
+
+class Classifier(LightningModule):
+    """A network that is built once the data has told it the classes.
+
+    Args:
+        network: CNN7, a timm name such as resnet18, or a class or function that takes the class count. From Python,
+            also a ready-made module. It gets pixels in [0, 1].
+        pretrained: Whether a network given by name starts from published weights. By default it does if the name has
+            a weights tag, as resnet18.a1_in1k has.
+        num_classes: The number of classes. By default it comes from the data.
+    """
+
+    network: nn.Module
+    network_count = 1
+
+    def __init__(
+        self,
+        network: NetworkCallable | str | None = None,
+        pretrained: bool | None = None,
+        num_classes: int | None = None,
+    ) -> None:
+        super().__init__()
+        require_range("num_classes", num_classes, 2)
+        source = named_class(network)
+        arguments = specs.constructor_arguments(inspect.currentframe(), Classifier)
+        self.hparams.update(arguments | {"network": specs.describe(source)})
+        # In a list, so that a ready-made module is not registered twice.
+        self._sources: list[Any] = [source]
+        self._pretrained = pretrained
+        self.classes: list[str] = [str(number) for number in range(num_classes or 0)]
+        self.recipe: Recipe = SMALL_IMAGES
+        self.seed = int(torch.randint(2**31, ()))
+        self._layout_chosen = False
+        self._scores: dict[str, Scores] = {}
+
+    @property
+    def num_classes(self) -> int:
+        return len(self.classes)
+
+    @property
+    def is_built(self) -> bool:
+        return "network" in self._modules
+
+    @property
+    def members(self) -> list[nn.Module]:
+        """Each network by itself."""
+        network = getattr(self.network, "_orig_mod", self.network)
+        return list(network) if isinstance(network, Ensemble) else [self.network]
+
+    def forward(self, images: Tensor) -> Tensor:
+        """Logits for pixels in [0, 1]."""
+        self.build()
+        return self.network(images)
+
+    def build(self, with_weights: bool = True) -> None:
+        """Make the network, if it is not there yet."""
+        if self.is_built:
+            return
+        require(self.classes, "the model has no classes yet: fit it, load a checkpoint or pass num_classes")
+        source = self._sources[0]
+        if isinstance(source, nn.Module):
+            # The user's module is the one that gets trained; a copy remembers how it started.
+            self._sources[0] = deepcopy(source)
+        self.network = self.fresh_network(0, with_weights, source if isinstance(source, nn.Module) else None)
+
+    def fresh_network(self, number: int, with_weights: bool = True, first: nn.Module | None = None) -> nn.Module:
+        """An untrained network, the same on every rank and different for each `number`."""
+        source = self.recipe.network if self._sources[0] is None else self._sources[0]
+        pretrained = self._pretrained
+        if pretrained is None:
+            pretrained = isinstance(source, str) and (self.recipe.pretrained or "." in source)
+        members = [] if first is None else [first]
+        with torch.inference_mode(False), seeds.seeded_torch(torch.device("cpu"), self.seed, seeds.WEIGHTS, number):
+            for place in range(len(members), self.network_count):
+                members.append(build_network(source, self.num_classes, pretrained and with_weights, place > 0))
+        return members[0] if len(members) == 1 else Ensemble(members)
+
+    def adopt_classes(self, feed: Feed) -> None:
+        """Take the classes from the data, or check that they are the ones that the model has."""
+        labels = feed.labels[feed.index].cpu()
+        if feed.classes is None:
+            self.classes = self.classes or [str(number) for number in range(int(labels.max()) + 1)]
+            require_labels(labels.numpy(), self.num_classes, "the data")
+        else:
+            unnamed = self.classes in ([], [str(number) for number in range(len(feed.classes))])
+            require(unnamed or self.classes == feed.classes, _other_classes(self.classes, feed.classes))
+            self.classes = feed.classes
+        require(self.num_classes >= 2, "the data has only one class; a classifier needs two or more")
+
+    def choose_layout(self, images: Tensor) -> None:
+        if not self._layout_chosen:
+            weight = next(self.network.parameters())
+            outputs = prefer_channels_last(self.network, images[:1].to(weight)).shape[1:]
+            require(outputs == (self.num_classes,), f"the network gives {[*outputs]} outputs for {self.num_classes} classes")
+            self._layout_chosen = True
+
+    @property
+    def autocast_to(self) -> torch.dtype | None:
+        return AUTOCAST_TYPES.get(str(self.trainer.precision)) if self._trainer else None
+
+    def whole_batch(self, own_batch: Any, loader: Any, batch_number: int) -> Batch:
+        """Put the ranks' shares together, and drop the sampler's padding."""
+        if batch_number == 0:
+            require_batch_form(own_batch)
+            self.choose_layout(own_batch[0])
+        images, labels, index = own_batch
+        if ranks.count() > 1:
+            total = whole_batch_size(loader, batch_number, len(index))
+            labels, index = ranks.gather(torch.stack([labels.long(), index.long()], dim=1), total).T.contiguous()
+            images = images[: len(ranks.own(index))]
+        return Batch(images, labels.long(), index.long(), self.autocast_to)
+
+    @torch.no_grad()
+    def logits_of(self, feed: Feed, network: nn.Module | None = None) -> Tensor:
+        """Logits for the evaluation view of each sample of `feed`. The network is left as it was."""
+        network = self.network if network is None else network
+        ranks.share_buffers(network)
+        with evaluating(network):
+            batches = (
+                Batch(images.to(self.device, self.dtype), index, index, self.autocast_to)
+                for index, images in feed.batches(feed.index)
+            )
+            return torch.cat([batch.through(network) for batch in batches])
+
+    def score(self, feed: Feed) -> Scores:
+        scores = Scores(self.num_classes, self.device)
+        scores.add(self.logits_of(feed), feed.labels[feed.index].to(self.device))
+        return scores
+
+    def setup(self, stage: str) -> None:
+        datamodule = getattr(self.trainer, "datamodule", None)
+        self.classes = self.classes or getattr(datamodule, "classes", [])
+        if self.classes:
+            self.build()
+
+    def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> None:
+        self._evaluate("val", self.trainer.val_dataloaders, batch, batch_idx, dataloader_idx)
+
+    def test_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> None:
+        self._evaluate("test", self.trainer.test_dataloaders, batch, batch_idx, dataloader_idx)
+
+    def predict_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Tensor:
+        """Class probabilities for this rank's images."""
+        images = batch if isinstance(batch, Tensor) else batch[0]
+        self.choose_layout(images)
+        return self(images).float().softmax(1)
+
+    def _evaluate(self, prefix: str, loaders: Any, own_batch: Any, batch_number: int, loader_number: int) -> None:
+        loader = loaders[loader_number] if isinstance(loaders, list | tuple) else loaders
+        feed = loader.dataset
+        if batch_number == 0 and isinstance(feed, Feed):
+            self.adopt_classes(feed)
+        batch = self.whole_batch(own_batch, loader, batch_number)
+        if not isinstance(feed, Feed):
+            require_labels(batch.labels.cpu().numpy(), self.num_classes, f"{prefix} batch {batch_number}")
+        if loader_number:
+            prefix = f"{prefix}_{feed.name if isinstance(feed, Feed) else loader_number}"
+        if batch_number == 0:
+            self._scores[prefix] = Scores(self.num_classes, self.device)
+        self._scores[prefix].add(batch.through(self.network), batch.labels)
+
+    def on_validation_epoch_end(self) -> None:
+        for prefix, scores in self._scores.items():
+            self.report(scores.summary(prefix))
+        self._scores = {}
+
+    def on_test_epoch_end(self) -> None:
+        self.on_validation_epoch_end()
+
+    def report(self, values: dict[str, Any]) -> None:
+        """Log an epoch's figures, which are the same on every rank."""
+        for name, value in values.items():
+            shown = name in ("train_loss", "val_accuracy")
+            self.log(name, float(value), prog_bar=shown, sync_dist=True, reduce_fx="max", add_dataloader_idx=False)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["state_dict"] = {_eager(key): value for key, value in checkpoint["state_dict"].items()}
+        checkpoint["hyper_parameters"] = dict(self.hparams)
+        if (saved_data := getattr(getattr(self.trainer, "datamodule", None), "description", None)) is not None:
+            checkpoint["lnoise_data"] = saved_data
+        checkpoint["lnoise"] = {
+            "format": FORMAT_VERSION,
+            "method": f"{type(self).__module__}.{type(self).__qualname__}",
+            "classes": self.classes,
+            "recipe": self.recipe.name,
+            "seed": self.seed,
+        }
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        saved = saved_state(checkpoint)
+        unnamed = self.classes in ([], [str(number) for number in range(len(saved["classes"]))])
+        require(unnamed or self.classes == saved["classes"], _other_classes(saved["classes"], self.classes))
+        self.classes, self.seed, self.recipe = saved["classes"], saved["seed"], Recipe.named(saved["recipe"])
+        self.build(with_weights=False)
+        keys = {_eager(key): key for key in self.state_dict()}
+        checkpoint["state_dict"] = {keys.get(key, key): value for key, value in checkpoint["state_dict"].items()}
+
+    def require_same_settings(self, checkpoint: dict[str, Any]) -> None:
+        """Refuse a checkpoint of another method or other arguments, since either side would have to be ignored."""
+        method = saved_state(checkpoint)["method"].rpartition(".")[2]
+        require(method == type(self).__name__, f"the checkpoint is of {method}, not of {type(self).__name__}")
+        for name, saved in checkpoint["hyper_parameters"].items():
+            given = self.hparams.get(name, saved)
+            require(
+                given == saved or specs.UNSAVED in (given, saved),
+                f"`{name}` is {given}, but the checkpoint was trained with {saved}; leave it out or start a new run",
+            )
+
+
+def saved_state(checkpoint: Any) -> dict[str, Any]:
+    require(isinstance(checkpoint, dict) and "lnoise" in checkpoint, "this is not a checkpoint of an lnoise method")
+    require(checkpoint["lnoise"]["format"] <= FORMAT_VERSION, "this checkpoint is from a newer lnoise; upgrade it")
+    return checkpoint["lnoise"]
+
+
+def _eager(key: str) -> str:
+    return key.replace("_orig_mod.", "")
+
+
+def _other_classes(model: list[str], data: list[str]) -> str:
+    different = sorted(set(model) ^ set(data))[:5]
+    cause = f"only one of them has {', '.join(different)}" if different else "they are in another order"
+    return f"the model's {len(model)} classes are not the data's {len(data)}: {cause}"

@@ -1,0 +1,120 @@
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+from lnoise.batch import Batch
+from lnoise.callbacks import SoftLabelEMA, WarmUp
+from lnoise.callbacks.soft_label_ema import collect_predictions
+from lnoise.errors import require_range
+from lnoise.functional.divergences import entropy, jensen_shannon
+from lnoise.functional.losses import soft_label_losses
+from lnoise.functional.selection import masked_mean, spread_threshold
+from lnoise.methods.base import Method, Phases
+
+
+class GRIP(Method):
+    """Group Regularisation and Instance Purification (Cai et al., 2024). It needs no noise rate.
+
+    Each class has a soft label: the running mean of its correct predictions. It regularises the loss, and samples whose
+    predictions are far from it are relabelled or discarded.
+
+    Args:
+        soft_weight: w, the weight of the soft-label loss; cross-entropy gets the rest. 0 turns it off.
+        entropy_weight: gamma, the weight of the entropy bonus. 0 turns it off.
+        momentum: m, the share of a soft label that carries over to the next epoch. 0 turns the average off.
+        warm_up_epochs: t_m, the epochs before selection starts. By default 10% of the run.
+        deviations: alpha. Samples more than this many standard deviations above the mean divergence are noisy.
+        deviation_ramp_epochs: The epochs over which alpha falls from 1 to its value. By default half the warm-up.
+        relabel_threshold: tau. A noisy sample this close to its predicted class's soft label takes that class.
+        select: Whether to select at all.
+        relabel: Whether to relabel.
+        entropy_on_discarded: Whether discarded samples still get the entropy bonus.
+        label_smoothing: Use labels smoothed by this much in place of the learnt soft labels.
+        criterion: What samples are selected by: the Jensen-Shannon divergence, or the cross-entropy loss.
+        per_batch: Take the threshold from each batch, not from the whole training set.
+    """
+
+    warming_up = True
+
+    def __init__(
+        self,
+        soft_weight: float = 0.5,
+        entropy_weight: float = 0.5,
+        momentum: float = 0.5,
+        warm_up_epochs: int | None = None,
+        deviations: float = 0.5,
+        deviation_ramp_epochs: int | None = None,
+        relabel_threshold: float = 0.04,
+        select: bool = True,
+        relabel: bool = True,
+        entropy_on_discarded: bool = True,
+        label_smoothing: float | None = None,
+        criterion: Literal["js", "loss"] = "js",
+        per_batch: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        require_range("soft_weight", soft_weight, 0, 1)
+        require_range("entropy_weight", entropy_weight)
+        require_range("deviation_ramp_epochs", deviation_ramp_epochs)
+        require_range("relabel_threshold", relabel_threshold, 0, 1)
+        require_range("label_smoothing", label_smoothing, 0, 1)
+        self.soft_weight, self.entropy_weight, self.momentum = soft_weight, entropy_weight, momentum
+        self.deviations, self.deviation_ramp_epochs = deviations, deviation_ramp_epochs
+        self.relabel_threshold, self.select, self.relabel = relabel_threshold, select, relabel
+        self.entropy_on_discarded, self.label_smoothing = entropy_on_discarded, label_smoothing
+        self.criterion, self.per_batch, self._warm_up = criterion, per_batch, warm_up_epochs
+        self.warm_up_epochs = 0
+
+    def phases(self) -> Phases:
+        return {WarmUp: {"epochs": self._warm_up}, SoftLabelEMA: {"momentum": self.momentum}}
+
+    def on_stage_start(self) -> None:
+        self.bank.allocate("distance", fill=torch.nan)
+
+    @property
+    def soft_labels(self) -> Tensor:
+        """S, with the soft label of class c in row c. All zeros in the first epoch."""
+        if self.label_smoothing is None:
+            return self.bank["soft_labels"]
+        one_hot = torch.eye(self.num_classes, device=self.device)
+        return (1 - self.label_smoothing) * one_hot + self.label_smoothing / self.num_classes
+
+    @property
+    def alpha(self) -> float:
+        ramp = self.warm_up_epochs / 2 if self.deviation_ramp_epochs is None else self.deviation_ramp_epochs
+        since = max(0, self.epoch - self.warm_up_epochs)
+        return self.deviations + (1 - self.deviations) * (1 - since / ramp if since < ramp else 0)
+
+    def distance(self, p: Tensor, labels: Tensor) -> Tensor:
+        """Eq. 7."""
+        if self.criterion == "loss":
+            return -p.gather(1, labels[:, None])[:, 0].clamp(min=1e-30).log()
+        return jensen_shannon(p, self.soft_labels[labels])
+
+    def on_train_epoch_start(self) -> None:
+        self.bank["threshold"] = spread_threshold(self.bank["distance"], self.alpha)  # Eq. 8
+
+    def loss(self, logits: Tensor, batch: Batch) -> Tensor:
+        p, labels = logits.detach().softmax(1), batch.labels
+        distance, kept = self.distance(p, labels), torch.ones_like(labels, dtype=torch.bool)
+        if self.select and not self.warming_up and self.epoch > 0:
+            threshold = spread_threshold(distance, self.alpha) if self.per_batch else self.bank["threshold"]
+            if self.relabel:  # Eq. 10 and 11
+                predicted = p.argmax(1)
+                close = jensen_shannon(p, self.soft_labels[predicted]) <= self.relabel_threshold
+                labels = torch.where((distance > threshold) & close, predicted, labels)
+                distance = self.distance(p, labels)
+            kept = distance <= threshold  # Eq. 9
+        if self.epoch > 0:
+            self.bank["distance"][batch.index] = distance
+        self.keep(batch, kept & (labels == batch.labels))
+        collect_predictions(self.bank, p, labels)
+        fit = masked_mean(soft_label_losses(logits, labels, self.soft_labels, self.soft_weight), kept)
+        return fit - self.entropy_weight * masked_mean(entropy(logits), kept | self.entropy_on_discarded)  # Eq. 6
+
+    def rejects(self, beliefs: Tensor, labels: Tensor) -> Tensor:
+        """Far from the soft label by Eq. 9, and believed to be of another class. Eq. 9 alone rejects on clean data."""
+        distance = self.distance(beliefs, labels)
+        return (distance > spread_threshold(distance, self.deviations)) & super().rejects(beliefs, labels)

@@ -1,0 +1,5 @@
+from lnoise.methods.small_loss import KnownRate
+
+
+class MentorNet(KnownRate):
+    """Self-teach MentorNet (Jiang et al., 2018): one network trains on the smallest losses of each batch."""

@@ -1,0 +1,102 @@
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from lnoise.errors import InputError, require, require_range
+from lnoise.functional.schedules import S2E_MARGIN, S2E_SCALES, s2e_drop_rate, s2e_update
+from lnoise.methods.small_loss import SmallLoss
+
+
+class S2E(SmallLoss):
+    """Search to Exploit (Yao et al., 2020): search for the drop schedule, then train with the best one.
+
+    Each candidate trains from fresh weights and is scored on the noisy validation split. The published budget is 10
+    rounds of 6 candidates, each as long as the final training.
+
+    Args:
+        rounds: M, the number of updates of the distribution that candidates are drawn from.
+        candidates: K, the number of candidates in a round.
+        trial_epochs: The length of a candidate's training. By default an eighth of the run, and at least 3.
+        schedule: Skip the search and use this: an earlier search's run folder, its summary.json, or its 12 numbers.
+        networks: 1 for self-teaching, or 2 for Co-teaching, as in the authors' code.
+    """
+
+    def __init__(
+        self,
+        rounds: int = 3,
+        candidates: int = 4,
+        trial_epochs: int | None = None,
+        schedule: list[float] | Path | None = None,
+        networks: int = 1,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        require_range("rounds", rounds, 1)
+        require_range("candidates", candidates, 1)
+        require_range("trial_epochs", trial_epochs, 1)
+        require_range("networks", networks, 1, 2)
+        self.rounds, self.candidates, self.trial_epochs = rounds, candidates, trial_epochs
+        self.network_count = networks
+        # The numbers go into the checkpoint, so it does not depend on the earlier run's folder.
+        self.given_schedule = self.hparams["schedule"] = None if schedule is None else _read_schedule(schedule)
+        self._current: tuple[int, list[float]] | None = None
+
+    def earlier_stages(self, epochs: int) -> list[int]:
+        if self.given_schedule is not None:
+            return []
+        require(self.validation_feed, "S2E's search needs a validation split: set val_fraction above 0, or a schedule")
+        return [self.trial_epochs or max(3, round(epochs / 8))] * (self.rounds * self.candidates)
+
+    @property
+    def schedule(self) -> list[float]:
+        """The twelve numbers of this stage's schedule."""
+        if self.given_schedule is not None:
+            return self.given_schedule
+        if self._current is None or self._current[0] != self.stage:
+            trial = self.bank["trial_accuracies"].argmax() if self.in_final_stage else self.stage
+            self._current = self.stage, self.bank["trial_schedules"][trial].tolist()
+        return self._current[1]
+
+    def drop_rate(self) -> float:
+        return s2e_drop_rate(self.schedule, self.epoch / self.epochs)
+
+    def on_stage_start(self) -> None:
+        if self.in_final_stage:
+            return
+        bank, trials = self.bank, self.rounds * self.candidates
+        if self.stage == 0:
+            bank["beta_shapes"] = torch.ones(len(S2E_SCALES), 2, dtype=torch.float64)
+            bank["trial_schedules"] = torch.zeros(trials, len(S2E_SCALES), dtype=torch.float64)
+            bank["trial_accuracies"] = torch.full((trials,), -1.0)
+        elif self.stage % self.candidates == 0:
+            last_round = slice(self.stage - self.candidates, self.stage)
+            best = bank["trial_schedules"][last_round][bank["trial_accuracies"][last_round].argmax()]
+            bank["beta_shapes"] = torch.from_numpy(s2e_update(bank["beta_shapes"].cpu().numpy(), best.cpu().numpy()))
+        drawn = self.generator(self.stage).beta(*bank["beta_shapes"].cpu().numpy().T)
+        bank["trial_schedules"][self.stage] = torch.from_numpy(np.clip(drawn, S2E_MARGIN, 1 - S2E_MARGIN))
+        self._current = None
+
+    def on_train_epoch_end(self) -> None:
+        if not self.in_final_stage and self.epoch == self.epochs - 1:
+            assert self.validation_feed is not None
+            self.bank["trial_accuracies"][self.stage] = self.score(self.validation_feed).summary("val")["val_accuracy"]
+        super().on_train_epoch_end()
+
+    def findings(self) -> dict[str, Any]:
+        trials = self.bank["trial_accuracies"].tolist() if "trial_accuracies" in self.bank else []
+        return {"schedule": self.schedule, "trial_accuracies": trials}
+
+
+def _read_schedule(source: list[float] | Path | str) -> list[float]:
+    if isinstance(source, str | Path):
+        path = Path(source) / "summary.json" if Path(source).is_dir() else Path(source)
+        try:
+            source = list(json.loads(path.read_bytes())["schedule"])
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{path} is not the summary.json of a finished S2E run") from error
+    valid = len(source) == len(S2E_SCALES) and all(0 < number < 1 for number in source)
+    require(valid, f"a schedule is {len(S2E_SCALES)} numbers, each between 0 and 1")
+    return [float(number) for number in source]

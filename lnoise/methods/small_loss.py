@@ -1,0 +1,70 @@
+"""The family of methods that leave out the largest losses of each batch."""
+
+from abc import abstractmethod
+from typing import Any
+
+from torch import Tensor
+
+from lnoise.batch import Batch
+from lnoise.errors import require, require_range
+from lnoise.functional.losses import sample_losses
+from lnoise.functional.schedules import linear_drop_rate
+from lnoise.functional.selection import masked_mean, small_loss
+from lnoise.methods.base import Method
+from lnoise.report.issues import suspicion
+
+
+class SmallLoss(Method):
+    """Each network learns from the samples on which the next has small losses. A single network teaches itself."""
+
+    @abstractmethod
+    def drop_rate(self) -> float:
+        """D(e), the share of a batch to leave out in this epoch."""
+
+    def step(self, batch: Batch) -> Tensor:
+        losses = [sample_losses(logits, batch.labels) for logits in self.member_logits(batch)]
+        kept = [small_loss(own, self.drop_rate()) for own in losses]
+        self.keep(batch, kept[-1])
+        return sum(masked_mean(own, kept[number - 1]) for number, own in enumerate(losses))  # type: ignore[return-value]
+
+    def rejects(self, beliefs: Tensor, labels: Tensor) -> Tensor:
+        return ~small_loss(suspicion(beliefs, labels), self.drop_rate())
+
+
+class KnownRate(SmallLoss):
+    """Small-loss selection with the drop rate rising linearly to the noise rate.
+
+    Args:
+        noise_rate: r, the share of wrong samples. By default, the share that the injected noise is expected to corrupt.
+        ramp_epochs: T_k, the epochs until that share is left out. By default 5% of the run.
+    """
+
+    def __init__(self, noise_rate: float | None = None, ramp_epochs: int | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        require_range("noise_rate", noise_rate, 0, 1)
+        require_range("ramp_epochs", ramp_epochs)
+        self._noise_rate, self._ramp_epochs = noise_rate, ramp_epochs
+
+    @property
+    def noise_rate(self) -> float:
+        rate = self.feed.noise_rate if self._noise_rate is None else self._noise_rate
+        require(
+            rate is not None,
+            f"{type(self).__name__} needs --model.noise_rate, the share of wrong labels from 0 to 1; GRIP needs none",
+        )
+        assert rate is not None
+        return rate
+
+    @property
+    def ramp_epochs(self) -> int:
+        return self.scaled(self._ramp_epochs, 0.05)
+
+    def drop_rate(self) -> float:
+        return linear_drop_rate(self.epoch, self.noise_rate, self.ramp_epochs)
+
+    def findings(self) -> dict[str, Any]:
+        return {"assumed_noise_rate": self.noise_rate}
+
+    def on_fit_start(self) -> None:
+        super().on_fit_start()
+        self.print(f"{type(self).__name__} assumes a noise rate of {self.noise_rate:.3f}")

@@ -1,0 +1,6 @@
+"""Networks. Each is built from a class count and takes pixels in [0, 1]."""
+
+from lnoise.networks.backbone import Backbone
+from lnoise.networks.cnn7 import CNN7
+
+__all__ = ["CNN7", "Backbone"]

@@ -1,0 +1,55 @@
+"""From a method's `network` argument to a network."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from lnoise import networks, specs
+from lnoise.batch import evaluating
+from lnoise.errors import require
+
+NetworkCallable = Callable[[int], nn.Module]
+
+
+class Ensemble(nn.ModuleList):
+    """The networks of a method that trains several. It predicts with the mean of their logits."""
+
+    def forward(self, images: Tensor) -> Tensor:
+        return torch.stack([member(images) for member in self]).mean(0)
+
+
+def named_class(network: Any) -> Any:
+    """One of lnoise's networks for its name; anything else as it is."""
+    return getattr(networks, network) if isinstance(network, str) and network in networks.__all__ else network
+
+
+def build_network(source: Any, num_classes: int, pretrained: bool, new_head: bool = False) -> nn.Module:
+    """A new network. A ready-made one is copied, with `new_head` making the copy differ from it."""
+    if isinstance(source, nn.Module):
+        network = deepcopy(source)
+        if new_head:
+            head_of(network).reset_parameters()
+    elif isinstance(source, str) and source != specs.UNSAVED:
+        network = networks.Backbone(num_classes, source, pretrained)
+    else:
+        network = specs.factory(source, "network", specs.subclass_of(nn.Module))(num_classes)
+    return network
+
+
+def head_of(network: nn.Module) -> nn.Linear | nn.Conv2d:
+    """The layer that gives the logits."""
+    layers = [layer for layer in network.modules() if isinstance(layer, nn.Linear | nn.Conv2d)]
+    require(layers, "this needs a network that ends in a Linear or Conv2d layer")
+    return layers[-1]
+
+
+def prefer_channels_last(network: nn.Module, example: Tensor) -> Tensor:
+    """Switch to the quicker layout unless the network flattens with `view`. Returns the output for `example`."""
+    with torch.inference_mode(False), torch.no_grad(), evaluating(network):
+        try:
+            return network.to(memory_format=torch.channels_last)(example)  # type: ignore[call-overload]
+        except RuntimeError:
+            return network.to(memory_format=torch.contiguous_format)(example)  # type: ignore[call-overload]

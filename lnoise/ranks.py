@@ -1,0 +1,51 @@
+"""Splitting a batch among ranks and putting it together again. Row i belongs to rank i mod the number of ranks."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch import distributed as dist
+
+
+def count() -> int:
+    return dist.get_world_size() if dist.is_initialized() else 1
+
+
+def rank() -> int:
+    return dist.get_rank() if dist.is_initialized() else 0
+
+
+def own(rows: Tensor) -> Tensor:
+    """This rank's rows. A rank that would have none repeats the last, so that it can still take the step."""
+    return rows[min(rank(), len(rows) - 1) :: count()]
+
+
+def gather(own_rows: Tensor, total: int) -> Tensor:
+    """All `total` rows, without padding, on every rank. Gradients flow back to this rank's rows."""
+    return own_rows if count() == 1 else _Gather.apply(own_rows, total)
+
+
+class _Gather(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, own_rows: Tensor, total: int) -> Tensor:
+        ctx.shape = own_rows.shape
+        padded = own_rows.new_zeros(-(-total // count()), *own_rows.shape[1:])
+        padded[: len(own_rows)] = own_rows
+        parts = [torch.empty_like(padded) for _ in range(count())]
+        dist.all_gather(parts, padded)
+        return torch.stack(parts, dim=1).flatten(0, 1)[:total].clone()
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        real = gradient[rank() :: count()]
+        result = gradient.new_zeros(ctx.shape)
+        # DDP averages the ranks' gradients, and the shares of one loss have to add up.
+        result[: len(real)] = real * count()
+        return result, None
+
+
+def share_buffers(module: nn.Module) -> None:
+    """Give every rank the BatchNorm statistics of rank 0, which are the ones in checkpoints."""
+    if count() > 1:
+        for buffer in module.buffers():
+            dist.broadcast(buffer, src=0)

@@ -1,0 +1,35 @@
+"""Choosing a folder for a run, so that runs never overwrite or mix with each other."""
+
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+from lnoise.errors import InputError
+
+RUN_FILES = ("config.yaml", "summary.json", "label_issues.csv", "last.ckpt", "best.ckpt")
+
+
+def claim(root: Path, resumed_from: Path | None = None, always_number: bool = False) -> Path:
+    """`root` if it holds no run, or else its first free `run_N`. A run resumed from its `last.ckpt` carries on."""
+    if resumed_from is not None and resumed_from.name == "last.ckpt":
+        own = resumed_from.resolve().parent
+        if root.resolve() == own or (root.resolve() == own.parent and own.name.startswith("run_")):
+            return resumed_from.parent
+    for number in count(1):
+        folder = root if number == 1 and not always_number else root / f"run_{number}"
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            if not any((folder / name).exists() for name in RUN_FILES):
+                # Exclusive creation settles it between runs that start together.
+                with suppress(FileExistsError):
+                    (folder / "metrics.csv").touch(exist_ok=False)
+                    return folder
+        except OSError as error:
+            raise InputError(f"cannot write the run to {folder}: {error.strerror}") from error
+    raise AssertionError
+
+
+def unused(path: Path) -> Path:
+    """`path`, or the first of `name_2`, `name_3`, ... that does not exist."""
+    names = (path if number == 1 else path.with_stem(f"{path.stem}_{number}") for number in count(1))
+    return next(name for name in names if not name.exists())

@@ -1,0 +1,29 @@
+"""Accuracy over an evaluation pass."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+
+class Scores:
+    """Running totals per class, kept on the device. Whole batches go in, so each sample counts once on any ranks."""
+
+    def __init__(self, num_classes: int, device: torch.device) -> None:
+        self._totals = torch.zeros(num_classes, 4, device=device)
+
+    def add(self, logits: Tensor, labels: Tensor) -> None:
+        in_top_five = (logits.topk(min(5, logits.shape[1])).indices == labels[:, None]).any(1)
+        losses = cross_entropy(logits, labels, reduction="none")
+        columns = torch.ones_like(losses), losses, logits.argmax(1) == labels, in_top_five
+        self._totals.index_add_(0, labels, torch.stack(columns, dim=1))
+
+    def per_class(self) -> list[float | None]:
+        return [correct / count if count else None for count, _, correct, _ in self._totals.tolist()]
+
+    def summary(self, prefix: str) -> dict[str, float]:
+        count, loss, correct, in_top_five = self._totals.double().sum(0).tolist()
+        present = [accuracy for accuracy in self.per_class() if accuracy is not None]
+        values = {"accuracy": correct / count, "loss": loss / count, "class_accuracy": sum(present) / len(present)}
+        if len(self._totals) > 5:
+            values["top5_accuracy"] = in_top_five / count
+        return {f"{prefix}_{name}": value for name, value in values.items()}

@@ -1,0 +1,81 @@
+"""Constructor arguments as plain data, so that checkpoints load with `weights_only=True` and rebuild their objects."""
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from pkgutil import resolve_name
+from types import FrameType
+from typing import Any
+
+import numpy as np
+from lightning.pytorch.utilities.parsing import collect_init_args
+from torch import nn
+
+from lnoise.errors import InputError, require
+
+UNSAVED = "<an object that a checkpoint cannot hold>"
+
+
+def constructor_arguments(frame: FrameType | None, base: type) -> dict[str, Any]:
+    """The arguments of the `__init__` in `frame` and of the subclasses' that called it, as plain data."""
+    assert frame is not None
+    calls = collect_init_args(frame, [], classes=(base,))
+    return {name: describe(value) for call in calls for name, value in call.items()}
+
+
+def describe(value: Any) -> Any:
+    """Plain data for `value`. Classes, partials and lnoise's own objects become a class path and arguments."""
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, Path):
+        return str(value)
+    if isinstance(value, list | tuple):
+        return [describe(item) for item in value]
+    if isinstance(value, dict):
+        return {key: describe(item) for key, item in value.items()}
+    if isinstance(value, partial):
+        # jsonargparse hands over partial(instantiate, cls, ...).
+        if value.args and not (len(value.args) == 1 and inspect.isclass(value.args[0])):
+            return UNSAVED
+        return _describe_call(value.args[0] if value.args else value.func, value.keywords)
+    if inspect.isclass(value) or inspect.isfunction(value):
+        return _describe_call(value, {})
+    if getattr(value, "saved_by_attributes", False):
+        return _describe_call(type(value), {k: v for k, v in vars(value).items() if not k.startswith("_")})
+    return UNSAVED
+
+
+def _describe_call(target: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+    if "<" in target.__qualname__:
+        return UNSAVED
+    if inspect.isclass(target):
+        parameters = list(inspect.signature(target).parameters.values())
+        # A network's class count is not a setting; it is passed when the network is built.
+        parameters = parameters[1:] if issubclass(target, nn.Module) else parameters
+        arguments = {p.name: p.default for p in parameters if p.default is not p.empty} | arguments
+    return {"class_path": f"{target.__module__}.{target.__qualname__}", "init_args": describe(arguments)}
+
+
+def factory(value: Any, name: str, is_allowed: Callable[[type], bool]) -> Any:
+    """Undo `describe` for the argument `name`; what is not a description passes through.
+
+    A description may come from a stranger's checkpoint, so only classes of the expected kind are given arguments.
+    """
+    require(value != UNSAVED, f"the checkpoint cannot rebuild `{name}`: pass it again, as it was given for training")
+    if not isinstance(value, dict):
+        return value
+    path, arguments = value["class_path"], value.get("init_args", {})
+    try:
+        target = resolve_name(path)
+    except (ImportError, AttributeError) as error:
+        raise InputError(f"`{name}` is {path}, which cannot be imported: install it or pass `{name}` again") from error
+    allowed = is_allowed(target) if inspect.isclass(target) else inspect.isfunction(target) and not arguments
+    require(allowed, f"{path} is not rebuilt from a checkpoint as `{name}`: pass `{name}` again")
+    return partial(target, **arguments)
+
+
+def subclass_of(base: type) -> Callable[[type], bool]:
+    return lambda candidate: issubclass(candidate, base)

@@ -1,0 +1,142 @@
+"""Lightning's Trainer with lnoise's defaults."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import lightning
+import torch
+from lightning import Callback, LightningModule
+from lightning.pytorch.accelerators import Accelerator
+from lightning.pytorch.callbacks import ModelCheckpoint
+from lightning.pytorch.loggers import Logger
+from lightning.pytorch.plugins import CheckpointIO, Precision, TorchCheckpointIO
+
+from lnoise import files, speed
+from lnoise.callbacks import RunResults
+from lnoise.errors import require
+
+__all__ = ["Trainer"]
+
+
+class Trainer(lightning.Trainer):
+    """A Lightning Trainer that takes the quick path and writes a run folder.
+
+    Args:
+        max_epochs: The length of the final training; a method's earlier stages add to it. By default, the recipe's.
+        default_root_dir: The run's folder. If it already holds a run, a numbered folder within it. By default
+            runs/run_N.
+        precision: By default bf16-mixed where the hardware has it natively, or else 32-true.
+        accelerator: cpu, gpu or auto.
+        devices: How many devices to train on with DDP, or which; auto takes every GPU.
+        logger: Loggers to use besides metrics.csv.
+        callbacks: Callbacks to add.
+        plugins: Lightning plugins.
+        enable_checkpointing: Whether to write last.ckpt and best.ckpt.
+        num_sanity_val_steps: Validation batches to run before training.
+    """
+
+    def __init__(
+        self,
+        *,
+        max_epochs: int | None = None,
+        default_root_dir: str | Path | None = None,
+        precision: str | int | None = None,
+        accelerator: str | Accelerator = "auto",
+        devices: list[int] | str | int = 1,
+        logger: Logger | Iterable[Logger] | bool = False,
+        callbacks: list[Callback] | Callback | None = None,
+        plugins: Any = None,
+        enable_checkpointing: bool = True,
+        num_sanity_val_steps: int = 0,
+        **kwargs: Any,
+    ) -> None:
+        callbacks, plugins = _as_list(callbacks), _as_list(plugins)
+        if not any(isinstance(callback, RunResults) for callback in callbacks):
+            callbacks.insert(0, RunResults())
+        self.results: RunResults = next(callback for callback in callbacks if isinstance(callback, RunResults))
+        self.results.always_number = default_root_dir is None
+        self.run_checkpoints = [_BestCheckpoint(), _LastCheckpoint()] if enable_checkpointing else []
+        # Checkpoints are saved after the results have taken in the epoch, and the best one answers to "best".
+        callbacks = [self.results, *self.run_checkpoints, *(other for other in callbacks if other is not self.results)]
+        if precision is None and not any(isinstance(plugin, Precision) for plugin in plugins):
+            precision = "bf16-mixed" if speed.has_native_bf16(_device_type(accelerator)) else "32-true"
+        if not any(isinstance(plugin, CheckpointIO) for plugin in plugins):
+            plugins.append(_SafeCheckpointIO())
+        super().__init__(
+            max_epochs=-1 if max_epochs is None else max_epochs,
+            default_root_dir=default_root_dir or "runs",
+            precision=precision,  # type: ignore[arg-type]
+            accelerator=accelerator,
+            devices=devices,
+            logger=logger,
+            callbacks=callbacks,
+            plugins=plugins,
+            enable_checkpointing=enable_checkpointing,
+            num_sanity_val_steps=num_sanity_val_steps,
+            **kwargs,
+        )
+
+    def fit(  # type: ignore[override]
+        self,
+        model: LightningModule,
+        train_dataloaders: Any = None,
+        val_dataloaders: Any = None,
+        datamodule: lightning.LightningDataModule | None = None,
+        ckpt_path: str | Path | None = None,
+    ) -> None:
+        """Train a method, and write checkpoints, metrics and the table of label issues.
+
+        Args:
+            ckpt_path: A checkpoint to resume from.
+        """
+        require(hasattr(model, "bank"), "lnoise's Trainer fits lnoise's methods; use lightning.Trainer for other modules")
+        self.results.resumed_from = None if ckpt_path is None else Path(ckpt_path)
+        super().fit(model, train_dataloaders, val_dataloaders, datamodule, ckpt_path)
+
+
+class _LastCheckpoint(ModelCheckpoint):
+    """Unmonitored, since a monitoring ModelCheckpoint renews its last.ckpt only when the metric improves."""
+
+    def __init__(self, filename: str = "last", **kwargs: Any) -> None:
+        super().__init__(filename=filename, save_on_train_epoch_end=True, enable_version_counter=False, **kwargs)
+
+    def setup(self, trainer: lightning.Trainer, pl_module: LightningModule, stage: str) -> None:
+        """RunResults sets the folder."""
+
+    def state_dict(self) -> dict[str, Any]:
+        # Paths would let a run that resumes in another folder delete this one's files.
+        return {}
+
+
+class _BestCheckpoint(_LastCheckpoint):
+    def __init__(self) -> None:
+        super().__init__("best", monitor="val_accuracy", mode="max")
+
+    def on_train_epoch_end(self, trainer: Any, pl_module: Any) -> None:
+        *earlier, latest = (row for row in trainer.results.history if row["stage"] == pl_module.stage)
+        if all(latest.get("val_accuracy", -1) > row.get("val_accuracy", -1) for row in [{}, *earlier]):
+            self.best_model_path = self.format_checkpoint_name({})
+            self.best_model_score = torch.tensor(latest["val_accuracy"])
+            self._save_checkpoint(trainer, self.best_model_path)
+
+    def on_train_end(self, trainer: lightning.Trainer, pl_module: LightningModule) -> None:
+        pass
+
+
+class _SafeCheckpointIO(TorchCheckpointIO):
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        # Lightning's own goes through the system's temporary folder, and a move between disks is not atomic.
+        with files.atomic(Path(path)) as scratch:
+            torch.save(checkpoint, scratch)
+
+
+def _as_list(value: Any) -> list[Any]:
+    return [] if value is None else list(value) if isinstance(value, list) else [value]
+
+
+def _device_type(accelerator: str | Accelerator) -> str:
+    name = accelerator if isinstance(accelerator, str) else accelerator.name()
+    if name in ("auto", "gpu", "cuda"):
+        return "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    return name
