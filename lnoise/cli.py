@@ -119,7 +119,7 @@ class CLI(LightningCLI):
         config = self.config["fit"].clone()
         config.ckpt_path = None
         results = self.trainer.results  # type: ignore[attr-defined]
-        results.config = self._parser("fit").dump(config, skip_none=False)
+        results.config = self._parser("fit").dump(config, skip_unset=False)
         results.settings = {name: config.trainer[name] for name in RESUMED_SETTINGS}
         # Before other ranks are started, so that bad data is refused once.
         self.datamodule.prepare_data()
@@ -184,3 +184,5 @@ def _quieten_lightning() -> None:
     for name in ("lightning.pytorch.utilities.rank_zero", "lightning.fabric.utilities.seed"):
         logging.getLogger(name).addFilter(lambda record: not any(word in record.getMessage() for word in noise_words))
     warnings.filterwarnings("ignore", message=".*(LeafSpec|not supported by the model summary|Total length of).*")
+    # LightningCLI still calls jsonargparse by its older names.
+    warnings.filterwarnings("ignore", module="lightning.pytorch.cli")

@@ -6,13 +6,21 @@ import torch
 from torch import Tensor, nn
 from torch import distributed as dist
 
+_alone = False
+
+
+def follow(trainer: Any) -> None:
+    """A one-device Trainer works alone, even where an earlier DDP fit has left its process group open."""
+    global _alone
+    _alone = trainer is not None and trainer.world_size == 1
+
 
 def count() -> int:
-    return dist.get_world_size() if dist.is_initialized() else 1
+    return dist.get_world_size() if dist.is_initialized() and not _alone else 1
 
 
 def rank() -> int:
-    return dist.get_rank() if dist.is_initialized() else 0
+    return dist.get_rank() if count() > 1 else 0
 
 
 def own(rows: Tensor) -> Tensor:

@@ -12,6 +12,7 @@ import numpy as np
 from lightning.pytorch.utilities.parsing import collect_init_args
 from torch import nn
 
+import lnoise
 from lnoise.errors import InputError, require
 
 UNSAVED = "<an object that a checkpoint cannot hold>"
@@ -37,10 +38,10 @@ def describe(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: describe(item) for key, item in value.items()}
     if isinstance(value, partial):
-        # jsonargparse hands over partial(instantiate, cls, ...).
-        if value.args and not (len(value.args) == 1 and inspect.isclass(value.args[0])):
-            return UNSAVED
-        return _describe_call(value.args[0] if value.args else value.func, value.keywords)
+        if value.func.__module__.startswith("jsonargparse"):
+            # It hands over partial(instantiate, ..., cls, **arguments).
+            return _describe_call(value.args[-1], value.keywords)
+        return UNSAVED if value.args else _describe_call(value.func, value.keywords)
     if inspect.isclass(value) or inspect.isfunction(value):
         return _describe_call(value, {})
     if getattr(value, "saved_by_attributes", False):
@@ -56,7 +57,13 @@ def _describe_call(target: Callable[..., Any], arguments: dict[str, Any]) -> Any
         # A network's class count is not a setting; it is passed when the network is built.
         parameters = parameters[1:] if issubclass(target, nn.Module) else parameters
         arguments = {p.name: p.default for p in parameters if p.default is not p.empty} | arguments
-    return {"class_path": f"{target.__module__}.{target.__qualname__}", "init_args": describe(arguments)}
+    return {"class_path": path_of(target), "init_args": describe(arguments)}
+
+
+def path_of(target: Any) -> str:
+    """The import path; for lnoise's own classes the public one, which outlives a move to another file."""
+    is_public = getattr(lnoise, target.__name__, None) is target
+    return f"{'lnoise' if is_public else target.__module__}.{target.__qualname__}"
 
 
 def factory(value: Any, name: str, is_allowed: Callable[[type], bool]) -> Any:

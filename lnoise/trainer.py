@@ -33,6 +33,7 @@ class Trainer(lightning.Trainer):
         callbacks: Callbacks to add.
         plugins: Lightning plugins.
         enable_checkpointing: Whether to write last.ckpt and best.ckpt.
+        enable_model_summary: Whether to print the size of the network.
         num_sanity_val_steps: Validation batches to run before training.
     """
 
@@ -48,6 +49,7 @@ class Trainer(lightning.Trainer):
         callbacks: list[Callback] | Callback | None = None,
         plugins: Any = None,
         enable_checkpointing: bool = True,
+        enable_model_summary: bool = False,
         num_sanity_val_steps: int = 0,
         **kwargs: Any,
     ) -> None:
@@ -57,8 +59,6 @@ class Trainer(lightning.Trainer):
         self.results: RunResults = next(callback for callback in callbacks if isinstance(callback, RunResults))
         self.results.always_number = default_root_dir is None
         self.run_checkpoints = [_BestCheckpoint(), _LastCheckpoint()] if enable_checkpointing else []
-        # Checkpoints are saved after the results have taken in the epoch, and the best one answers to "best".
-        callbacks = [self.results, *self.run_checkpoints, *(other for other in callbacks if other is not self.results)]
         if precision is None and not any(isinstance(plugin, Precision) for plugin in plugins):
             precision = "bf16-mixed" if speed.has_native_bf16(_device_type(accelerator)) else "32-true"
         if not any(isinstance(plugin, CheckpointIO) for plugin in plugins):
@@ -70,9 +70,10 @@ class Trainer(lightning.Trainer):
             accelerator=accelerator,
             devices=devices,
             logger=logger,
-            callbacks=callbacks,
+            callbacks=[*self.run_checkpoints, *callbacks],
             plugins=plugins,
             enable_checkpointing=enable_checkpointing,
+            enable_model_summary=enable_model_summary,
             num_sanity_val_steps=num_sanity_val_steps,
             **kwargs,
         )

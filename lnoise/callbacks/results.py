@@ -8,7 +8,6 @@ from typing import Any
 import pandas as pd
 import torch
 from lightning import Callback, Trainer
-from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.utilities import rank_zero_info
 
 from lnoise import files, run_folder
@@ -19,10 +18,8 @@ from lnoise.report import issues
 FORMAT_VERSION = 1
 
 
-class RunResults(Checkpoint):
+class RunResults(Callback):
     """Writes `metrics.csv`, `label_issues.csv` and `summary.json`. lnoise's Trainer adds it.
-
-    It is a `Checkpoint` because Lightning runs those last, when an epoch's metrics are all in.
 
     Args:
         test_epochs: In how many of the last epochs the test set is scored, for the mean that papers report. Nothing is
@@ -72,7 +69,8 @@ class RunResults(Checkpoint):
     def on_validation_end(self, trainer: Trainer, method: Any) -> None:
         self._validated = True
 
-    def on_train_epoch_end(self, trainer: Trainer, method: Any) -> None:
+    def record_epoch(self, trainer: Trainer, method: Any) -> None:
+        """The method calls this, since Lightning has no hook between an epoch's last metric and its checkpoints."""
         if self.history and self.history[-1]["step"] == trainer.global_step:
             return  # Lightning ends the epoch of a checkpoint once more when it resumes.
         row = {"stage": method.stage, "epoch": method.epoch, "step": trainer.global_step, "lr": self._learning_rate}

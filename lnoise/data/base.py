@@ -14,7 +14,7 @@ from lightning.pytorch.utilities import rank_zero_info
 from torch import Tensor
 from torchvision.transforms.v2 import Normalize
 
-from lnoise import seeds, specs
+from lnoise import ranks, seeds, specs
 from lnoise.data.corpus import Corpus, Truth
 from lnoise.data.noise import Noise
 from lnoise.data.split import Loader, Split
@@ -69,7 +69,7 @@ class NoisyData(LightningDataModule):
         self.with_index, self.normalize, self.device = with_index, normalize, torch.device(device)
         self.transform, self.eval_transform = transform, eval_transform
         arguments = specs.constructor_arguments(inspect.currentframe(), NoisyData) | {"seed": self.seed}
-        self.description = {"class_path": f"{type(self).__module__}.{type(self).__qualname__}", "init_args": arguments}
+        self.description = {"class_path": specs.path_of(type(self)), "init_args": arguments}
         self._truth: Truth | None = None
 
     @abstractmethod
@@ -152,6 +152,7 @@ class NoisyData(LightningDataModule):
         return Normalize(mean.tolist(), std.clamp(min=1e-3).tolist())
 
     def loader(self, split: Split, training: bool = False) -> Loader:
+        ranks.follow(self.trainer)
         split.to(self.device if self.trainer is None else self.trainer.strategy.root_device)
         transform = self.transform if training else self.eval_transform
         return Loader(split, training, self.with_index, transform, self._standardise if self.normalize else None)

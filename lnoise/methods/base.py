@@ -16,7 +16,7 @@ from torch.optim.lr_scheduler import CyclicLR, LRScheduler, OneCycleLR, ReduceLR
 from lnoise import ranks, seeds, specs, speed
 from lnoise.bank import Bank
 from lnoise.batch import Batch
-from lnoise.callbacks import SelectionMetrics, Stages
+from lnoise.callbacks import RunResults, SelectionMetrics, Stages
 from lnoise.callbacks.stages import Timeline
 from lnoise.errors import require
 from lnoise.feed import Feed, feed_of
@@ -42,6 +42,7 @@ class Method(Classifier):
         super().__init__(**kwargs)
         self._optimizer, self._lr_scheduler = optimizer, lr_scheduler
         self.bank = Bank()
+        self._own_callbacks: dict[type[Callback], Callback] = {}
         self.timeline = Timeline([1])
         self.started_stage: int | None = None
         # A callback may take the place of `step`, as CorrectionSwitch does.
@@ -142,10 +143,10 @@ class Method(Classifier):
     def configure_callbacks(self) -> list[Callback]:
         missing = []
         for kind, settings in ({Stages: {}, SelectionMetrics: {}} | self.phases()).items():
-            present = next((callback for callback in self.trainer.callbacks if isinstance(callback, kind)), None)  # type: ignore[attr-defined]
-            if present is None or getattr(present, "attached_by_method", False):
-                missing.append(kind(**settings))
-                missing[-1].attached_by_method = True  # type: ignore[attr-defined]
+            own = self._own_callbacks.setdefault(kind, kind(**settings))
+            present = [callback for callback in self.trainer.callbacks if isinstance(callback, kind)]  # type: ignore[attr-defined]
+            if present in ([], [own]):
+                missing += [] if present else [own]
                 continue
             for name, value in settings.items():
                 is_default = value == inspect.signature(kind).parameters[name].default
@@ -156,6 +157,7 @@ class Method(Classifier):
         if stage != "fit":
             return super().setup(stage)
         trainer = self.trainer
+        ranks.follow(trainer)
         self.feed = feed_of(trainer.fit_loop._data_source.dataloader())
         self.__dict__.pop("validation_feed", None)
         self.feed.to(trainer.strategy.root_device)
@@ -217,6 +219,9 @@ class Method(Classifier):
         accuracy = self.bank["correct"][self.feed.index].float().mean()
         self.report({"train_loss": total / count, "train_accuracy": accuracy})
         self.bank["loss_total"].zero_()
+        for callback in self.trainer.callbacks:  # type: ignore[attr-defined]
+            if isinstance(callback, RunResults):
+                callback.record_epoch(self.trainer, self)
         self.bank["epochs_done"] = torch.tensor(self.current_epoch + 1)
         self._seed_next_epoch()
 

@@ -1,6 +1,7 @@
 """The part of a method that holds a network: building it, evaluating it, and keeping it in checkpoints."""
 
 import inspect
+import json
 from copy import deepcopy
 from typing import Any
 
@@ -103,8 +104,7 @@ class Classifier(LightningModule):
             self.classes = self.classes or [str(number) for number in range(int(labels.max()) + 1)]
             require_labels(labels.numpy(), self.num_classes, "the data")
         else:
-            unnamed = self.classes in ([], [str(number) for number in range(len(feed.classes))])
-            require(unnamed or self.classes == feed.classes, _other_classes(self.classes, feed.classes))
+            require(self._may_be(feed.classes), _other_classes(self.classes, feed.classes))
             self.classes = feed.classes
         require(self.num_classes >= 2, "the data has only one class; a classifier needs two or more")
 
@@ -149,6 +149,7 @@ class Classifier(LightningModule):
         return scores
 
     def setup(self, stage: str) -> None:
+        ranks.follow(self.trainer)
         datamodule = getattr(self.trainer, "datamodule", None)
         self.classes = self.classes or getattr(datamodule, "classes", [])
         if self.classes:
@@ -199,20 +200,25 @@ class Classifier(LightningModule):
         checkpoint["hyper_parameters"] = dict(self.hparams)
         if (saved_data := getattr(getattr(self.trainer, "datamodule", None), "description", None)) is not None:
             checkpoint["lnoise_data"] = saved_data
-        checkpoint["lnoise"] = {
-            "format": FORMAT_VERSION,
-            "method": f"{type(self).__module__}.{type(self).__qualname__}",
-            "classes": self.classes,
-            "recipe": self.recipe.name,
-            "seed": self.seed,
-        }
+        checkpoint["lnoise"] = {"format": FORMAT_VERSION, "method": specs.path_of(type(self)), "seed": self.seed}
+
+    def get_extra_state(self) -> Tensor:
+        """What it takes to build the network, so that a state dict alone loads into a new method."""
+        text = json.dumps({"classes": self.classes, "recipe": self.recipe.name})
+        return torch.tensor(list(text.encode()), dtype=torch.uint8)
+
+    def set_extra_state(self, state: Tensor) -> None:
+        saved = json.loads(bytes(state.tolist()))
+        require(self._may_be(saved["classes"]), _other_classes(saved["classes"], self.classes))
+        self.classes, self.recipe = saved["classes"], Recipe.named(saved["recipe"])
+        self.build(with_weights=False)
+
+    def _may_be(self, classes: list[str]) -> bool:
+        return self.classes in ([], classes, [str(number) for number in range(len(classes))])
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        saved = saved_state(checkpoint)
-        unnamed = self.classes in ([], [str(number) for number in range(len(saved["classes"]))])
-        require(unnamed or self.classes == saved["classes"], _other_classes(saved["classes"], self.classes))
-        self.classes, self.seed, self.recipe = saved["classes"], saved["seed"], Recipe.named(saved["recipe"])
-        self.build(with_weights=False)
+        self.seed = saved_state(checkpoint)["seed"]
+        self.set_extra_state(checkpoint["state_dict"]["_extra_state"])
         keys = {_eager(key): key for key in self.state_dict()}
         checkpoint["state_dict"] = {keys.get(key, key): value for key, value in checkpoint["state_dict"].items()}
 

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from typing import Any
 
+from lightning.pytorch.utilities import rank_zero_info
 from torch import Tensor
 
 from lnoise.batch import Batch
@@ -67,4 +68,4 @@ class KnownRate(SmallLoss):
 
     def on_fit_start(self) -> None:
         super().on_fit_start()
-        self.print(f"{type(self).__name__} assumes a noise rate of {self.noise_rate:.3f}")
+        rank_zero_info(f"{type(self).__name__} assumes a noise rate of {self.noise_rate:.3f}")

@@ -1,0 +1,1 @@
+"""Configs, the demo and benchmarks. They are not part of the installed package."""

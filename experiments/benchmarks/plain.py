@@ -1,0 +1,109 @@
+"""The plain research loop: per-sample PIL transforms in a DataLoader, float32, eager, and selection in NumPy."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from scipy.special import rel_entr
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+from torch.utils.data import DataLoader, Dataset
+from torchvision import transforms
+
+Step = Callable[[Tensor, Tensor, Tensor], Tensor]
+
+
+class Pictures(Dataset[tuple[Any, int, int]]):
+    def __init__(self, images: np.ndarray, labels: np.ndarray) -> None:
+        self.images, self.labels = images, labels
+        self.transform = transforms.Compose(
+            [transforms.RandomCrop(32, padding=4), transforms.RandomHorizontalFlip(), transforms.ToTensor()]
+        )
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, index: int) -> tuple[Any, int, int]:
+        return self.transform(Image.fromarray(self.images[index])), self.labels[index], index
+
+
+def cnn7(device: torch.device) -> nn.Module:
+    layers: list[nn.Module] = []
+    for unit, (before, after) in enumerate(zip((3, 64, 64, 128, 128, 196), (64, 64, 128, 128, 196, 16), strict=True)):
+        layers += [nn.Conv2d(before, after, 3, padding=1), nn.BatchNorm2d(after), nn.ReLU()]
+        layers += [nn.MaxPool2d(2)] * (unit % 2)
+    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(256, 10)).to(device)
+
+
+def smallest(losses: Tensor, noise_rate: float) -> np.ndarray:
+    return np.argsort(losses.detach().cpu().numpy())[: int((1 - noise_rate) * len(losses))]
+
+
+class Loop:
+    """Trains one epoch at a time. A subclass gives a batch's loss."""
+
+    network_count = 1
+
+    def __init__(self, pictures: Pictures, device: torch.device, noise_rate: float) -> None:
+        self.pictures, self.device, self.noise_rate = pictures, device, noise_rate
+        self.networks = nn.ModuleList(cnn7(device) for _ in range(self.network_count))
+        self.optimizer = torch.optim.Adam(self.networks.parameters(), 1e-3)
+        # Workers would only compete with the network for a CPU's cores.
+        self.workers = 4 if device.type == "cuda" else 0
+
+    def loss(self, images: Tensor, labels: Tensor, index: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def update(self, loss: Tensor) -> None:
+        self.optimizer.zero_grad()
+        loss.backward()
+        self.optimizer.step()
+        loss.item()
+
+    def epoch(self) -> None:
+        for images, labels, index in DataLoader(self.pictures, 128, shuffle=True, num_workers=self.workers):
+            self.update(self.loss(images.to(self.device), labels.to(self.device), index))
+
+
+class MentorNet(Loop):
+    def loss(self, images: Tensor, labels: Tensor, index: Tensor) -> Tensor:
+        losses = cross_entropy(self.networks[0](images), labels, reduction="none")
+        return losses[smallest(losses, self.noise_rate)].mean()
+
+
+class GRIP(Loop):
+    def __init__(self, pictures: Pictures, device: torch.device, noise_rate: float) -> None:
+        super().__init__(pictures, device, noise_rate)
+        self.soft, self.distances = np.full((10, 10), 0.1), np.ones(len(pictures))
+
+    def epoch(self) -> None:
+        self.sums, self.threshold = np.full((10, 10), 1e-9), self.distances.mean() + 0.5 * self.distances.std()
+        super().epoch()
+        self.soft = (self.soft + self.sums / self.sums.sum(1, keepdims=True)) / 2
+
+    def distance(self, p: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        middle = (p + self.soft[labels]) / 2
+        return (rel_entr(p, middle) + rel_entr(self.soft[labels], middle)).sum(1) / np.log(4)
+
+    def loss(self, images: Tensor, labels: Tensor, index: Tensor) -> Tensor:
+        logits = self.networks[0](images)
+        p, given = logits.detach().softmax(1).cpu().numpy(), labels.cpu().numpy()
+        revisable = (self.distance(p, given) > self.threshold) & (self.distance(p, p.argmax(1)) <= 0.04)
+        given = np.where(revisable, p.argmax(1), given)
+        self.distances[index] = self.distance(p, given)
+        kept = np.flatnonzero(self.distances[index] <= self.threshold)
+        np.add.at(self.sums, given, p * (p.argmax(1) == given)[:, None])
+        targets = torch.from_numpy((np.eye(10)[given] + self.soft[given]) / 2).to(logits)
+        negative_entropy = (logits.softmax(1) * logits.log_softmax(1)).sum(1).mean()
+        return cross_entropy(logits[kept], targets[kept]) + 0.5 * negative_entropy
+
+
+def advertorch_pgd(network: nn.Module, **settings: Any) -> Any:
+    """advertorch's attack with InsCorr's settings."""
+    # Its last release imports a function that torch has since removed.
+    from importlib import import_module
+
+    vars(import_module("torch.autograd.gradcheck")).setdefault("zero_gradients", None)
+    return import_module("advertorch.attacks").LinfPGDAttack(network, eps=8 / 255, targeted=True, **settings)

@@ -1,0 +1,120 @@
+"""Tiny data, networks and runs, on which a fit takes a fraction of a second."""
+
+import sys
+from functools import partial
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+import torch
+from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
+
+import lnoise
+from lnoise import __main__, methods
+from lnoise.batch import Batch
+from lnoise.callbacks.stages import Timeline
+
+ROOT = Path(__file__).parents[1]
+METHODS = [name for name in methods.__all__ if name != "Method"]
+EPOCHS = 4
+CLASSES = ["red", "green", "blue"]
+
+
+class Tiny(nn.Sequential):
+    def __init__(self, num_classes: int, stateful: bool = False):
+        extras = [nn.BatchNorm2d(4), nn.Dropout(0.1)] if stateful else []
+        layers = [nn.Conv2d(3, 4, 3, stride=2), *extras, nn.Tanh(), nn.AdaptiveAvgPool2d(2), nn.Flatten()]
+        super().__init__(*layers, nn.Linear(16, num_classes))
+
+
+def arrays(count=41, seed=0, classes=CLASSES, side=8):
+    """Noise images whose brightest colour is their class."""
+    rng = np.random.default_rng(seed)
+    labels = np.arange(count) % len(classes)
+    images = rng.integers(0, 150, (count, side, side, 3), dtype=np.uint8)
+    images[np.arange(count), :, :, labels % 3] += 100
+    return {"images": images, "labels": labels, "classes": np.array(classes)}
+
+
+def data(**kwargs):
+    """33 training samples in batches of 16, so the last batch has one."""
+    settings = {"noise": lnoise.Symmetric(0.3), "batch_size": 16, "val_fraction": 0.2, "flip": True, "seed": 0}
+    return lnoise.Arrays(**{"train": arrays(), "test": arrays(19, seed=1), **settings, **kwargs})
+
+
+def own_loader(count=41, seed=0, **kwargs):
+    content = arrays(count, seed)
+    images = torch.from_numpy(content["images"]).permute(0, 3, 1, 2) / 255
+    dataset = TensorDataset(images, torch.from_numpy(content["labels"]), torch.arange(count))
+    return DataLoader(dataset, **{"batch_size": 12, **kwargs})
+
+
+def quick_settings(name):
+    kind, settings = getattr(lnoise, name), {}
+    if issubclass(kind, lnoise.S2E):
+        settings |= {"rounds": 2, "candidates": 1, "trial_epochs": 2}
+    if issubclass(kind, methods.small_loss.KnownRate):
+        settings |= {"noise_rate": 0.3}
+    return settings
+
+
+def method(name, stateful=False, **kwargs):
+    torch.manual_seed(0)
+    settings = {"network": partial(Tiny, stateful=stateful), "optimizer": partial(torch.optim.SGD, lr=0.1, momentum=0.9)}
+    if name.endswith("InsCorr"):
+        settings["attack"] = partial(lnoise.PGD, steps=2, random_start=stateful)
+    return getattr(lnoise, name)(**settings | quick_settings(name) | kwargs)
+
+
+def trainer(folder="out", **kwargs):
+    settings = {"max_epochs": EPOCHS, "precision": "32-true", "accelerator": "cpu", "enable_progress_bar": False}
+    return lnoise.Trainer(default_root_dir=folder, **settings | kwargs)
+
+
+def fit(model, datamodule=None, ckpt_path=None, **kwargs):
+    runner = trainer(**kwargs)
+    runner.fit(model, datamodule=datamodule or data(), ckpt_path=ckpt_path)
+    return runner
+
+
+def state_of(model):
+    return {**model.state_dict(), **{f"bank.{name}": value for name, value in model.bank.items()}}
+
+
+def assert_same(first, second, tolerance=0.0):
+    torch.testing.assert_close(first, second, rtol=tolerance, atol=tolerance, equal_nan=True)
+
+
+def at_epoch(model, epoch, labels, num_classes=3, epochs=200):
+    """Put a method without a Trainer in an epoch. Returns a batch whose "images" are fed to its network as they are."""
+    model.classes = [str(number) for number in range(num_classes)]
+    model.timeline = Timeline([epochs])
+    model.timeline.locate = lambda _: (0, epoch)
+    model.bank.size = len(labels)
+    model.begin_stage()
+    labels = torch.as_tensor(labels)
+    return Batch(torch.zeros(len(labels), 1), labels, torch.arange(len(labels)))
+
+
+class Fixed(nn.Module):
+    """A network that gives these probabilities, whatever it is shown."""
+
+    def __init__(self, probabilities):
+        super().__init__()
+        self.logits = nn.Parameter(torch.tensor(probabilities).log())
+
+    def forward(self, images):
+        return self.logits
+
+
+def cli(*arguments):
+    quiet = ["--trainer.enable_progress_bar=false", "--trainer.accelerator=cpu"] if arguments[0] != "export" else []
+    with patch.object(sys, "argv", ["lnoise", *map(str, arguments), *quiet]):
+        __main__.main()
+
+
+def data_arguments():
+    np.savez("a.npz", **arrays())
+    np.savez("b.npz", **arrays(19, seed=1))
+    return ["--data=Arrays", "--data.train=a.npz", "--data.test=b.npz", "--data.batch_size=16"]

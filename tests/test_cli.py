@@ -1,0 +1,131 @@
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import lnoise
+from tests.helpers import ROOT, arrays, assert_same, cli, data_arguments
+
+TINY = "--model.network=tests.helpers.Tiny"
+NOISE = ["--data.noise+=Symmetric", "--data.noise.rate=0.3", "--data.noise+=Gaussian", "--data.noise.rate=0.2"]
+
+
+@pytest.fixture
+def command():
+    command = ["fit", TINY, *data_arguments(), *NOISE, "--trainer.max_epochs=4", "--trainer.default_root_dir=out"]
+    cli(*command)
+    return command
+
+
+def summary(folder="out"):
+    return json.loads(Path(folder, "summary.json").read_text())
+
+
+def refusal(*arguments):
+    with pytest.raises(SystemExit) as stop:
+        cli(*arguments)
+    assert "\n" not in stop.value.code
+    return stop.value.code
+
+
+def test_the_checkpoint_alone_serves_the_other_commands(command, capsys):
+    for name, metric in (("validate", "val_loss"), ("test", "test_loss")):
+        cli(name, "--ckpt_path=out/last.ckpt")
+        assert float(re.search(rf"{metric}\D+([\d.]+)", capsys.readouterr().out)[1]) == pytest.approx(summary()[metric])
+    np.savez("new.npz", images=arrays(5)["images"])
+    cli("predict", "--ckpt_path=out/last.ckpt")
+    cli("predict", "--ckpt_path=out/last.ckpt", "--data.predict=new.npz")
+    assert len(pd.read_csv("out/predictions.csv")) == 19
+    new = pd.read_csv("out/predictions_2.csv")
+    assert new.filter(like="confidence").sum(axis=1).tolist() == pytest.approx([1] * 5, abs=1e-4)
+
+
+def test_the_saved_config_repeats_the_run(command):
+    cli("fit", "--config=out/config.yaml")
+    assert summary()["expected_noise_rate"] == 0.44
+    assert_same(*(torch.load(f"{folder}/last.ckpt")["state_dict"] for folder in ("out", "out/run_2")))
+
+
+def test_resuming_honours_or_refuses_each_argument(command):
+    cli(*command, "--ckpt_path=out/last.ckpt")
+    cli(*command, "--ckpt_path=out/last.ckpt", "--trainer.max_epochs=5")
+    cli("fit", "--ckpt_path=out/last.ckpt", "--trainer.max_epochs=6", "--data.batch_size=40")
+    assert pd.read_csv("out/metrics.csv")["step"].tolist() == [3, 6, 9, 12, 15, 16]
+    assert "`momentum` is 0.9" in refusal("fit", "--ckpt_path=out/last.ckpt", "--model.momentum=0.9")
+    assert "of GRIP, not of CrossEntropy" in refusal("fit", "--ckpt_path=out/last.ckpt", "--model=CrossEntropy")
+
+
+@pytest.mark.parametrize("prefix", ["", "model."])
+def test_any_optimiser_and_scheduler(prefix):
+    options = ["optimizer=RMSprop", "optimizer.lr=0.5", "lr_scheduler=ExponentialLR", "lr_scheduler.gamma=0.1"]
+    cli("fit", TINY, *data_arguments(), *(f"--{prefix}{option}" for option in options), "--trainer.max_epochs=2")
+    cli("fit", "--ckpt_path=runs/run_1/last.ckpt", "--trainer.max_epochs=3")
+    assert pd.read_csv("runs/run_1/metrics.csv")["lr"].tolist() == [0.5, 0.05, 0.005]
+    assert "square_avg" in torch.load("runs/run_1/last.ckpt")["optimizer_states"][0]["state"][0]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--data.train=range.npz", "sample 2 of range.npz has label 2, outside 0 to 1"),
+        ("--data.train=damaged.npz", "damaged.npz is damaged"),
+        ("--data.train=missing.npz", "there is no file missing.npz"),
+        ("--data.noise=Symmetric --data.noise.rate=1.5", "rate must be between 0 and 1, not 1.5"),
+        ("--data.noise+=Symmetric --data.noise.rate=40", "rate must be between 0 and 1, not 40"),
+        ("--data.noise=Symmetric", "rate"),
+        ("--data.noise=Symetric", "Symetric"),
+        ("--data.noise=OwnImages --data.noise.rate=0.9 --data.noise.path=b.npz", "needs 38 outside images, but has 19"),
+        ("--data.noise=ImageNet32Images --data.noise.rate=0.1", "ImageNet32 is missing"),
+        ("--data.val_fraction=1", "val_fraction must be"),
+        ("--model=MentorNet", "needs --model.noise_rate"),
+        ("--model=MentorNet --model.noise_rate=1.2", "noise_rate must be between 0 and 1"),
+        ("--model=MInsCorr --model.noise_rate=0.2 --model.correction_epoch=40", "past the last epoch, 39"),
+        ("--model=S2E --data.val_fraction=0", "needs a validation split"),
+        ("--model=GRIPP", "GRIPP"),
+        ("--model.network=resnet19", "'resnet19' is not"),
+        ("--ckpt_path=a.npz", "not an lnoise checkpoint"),
+    ],
+)
+def test_bad_input_gets_one_line_and_leaves_nothing(arguments, message):
+    np.savez("range.npz", **arrays() | {"classes": ["a", "b"]})
+    Path("damaged.npz").write_bytes(Path("range.npz").read_bytes()[:999])
+    line = refusal("fit", *data_arguments(), *arguments.split())
+    assert message in line
+    assert len(line) < 300
+    assert not Path("runs").exists()
+
+
+def test_a_checkpoint_cannot_name_code_to_run(command):
+    checkpoint = torch.load("out/last.ckpt")
+    checkpoint["hyper_parameters"]["network"] = {"class_path": "logging.FileHandler", "init_args": {"mode": "w"}}
+    torch.save(checkpoint, "stranger.ckpt")
+    assert "is not rebuilt from a checkpoint" in refusal("test", "--ckpt_path=stranger.ckpt")
+    with pytest.raises(lnoise.InputError, match="is not rebuilt from a checkpoint"):
+        lnoise.GRIP.load_from_checkpoint("stranger.ckpt")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [(["--help"], ["MInsCorr", "CIFAR10", "Symmetric"]), (["--model.help", "SInsCorr"], ["T_c", "rounds", "timm"])],
+)
+def test_help_names_the_choices(arguments, words, capsys):
+    with pytest.raises(SystemExit):
+        cli("fit", *arguments)
+    shown = capsys.readouterr().out
+    assert all(word in shown for word in words)
+
+
+@pytest.mark.parametrize("method", sorted((ROOT / "experiments/methods").iterdir()), ids=lambda path: path.stem)
+@pytest.mark.filterwarnings("ignore:Training stopped before")
+def test_every_shipped_config_runs(method):
+    for name, count in (("cifar10", 40), ("cifar100", 60)):
+        for split in ("train", "test"):
+            lnoise.data.npz.write_npz(Path(f"data/{name}/{split}.npz"), **arrays(count, classes=[name, f"{name}b"]))
+    noises = sorted((ROOT / "experiments/noise").iterdir())
+    configs = ["recipes/cifar10.yaml", "scales/subset.yaml", noises[len(method.stem) % len(noises)], method]
+    cli("fit", *(f"--config={ROOT / 'experiments' / config}" for config in configs), TINY, "--trainer.max_steps=2")
+    assert summary("runs/run_1")["expected_noise_rate"] >= 0.4
