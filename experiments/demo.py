@@ -12,7 +12,9 @@ def main() -> None:
         trainer = lnoise.Trainer(max_epochs=20)
         trainer.fit(method, datamodule=lnoise.Digits(noise=lnoise.Symmetric(0.5)))
         results = trainer.results
-        lines.append(f"{type(method).__name__:<14}test accuracy {results.summary['test_accuracy']:.1%}   {results.folder}")
+        lines.append(
+            f"{type(method).__name__:<14}test accuracy {results.summary['test_accuracy']:.1%}   {results.folder}"
+        )
     print("\nWith 50% of the training labels wrong:", *lines, sep="\n")
 
 

@@ -14,11 +14,14 @@ commands:
   validate  score a checkpoint on the validation split
   test      score a checkpoint on the test set
   predict   write a checkpoint's predictions to a CSV file
+  export    write a model that runs without lnoise (torch.export or ONNX)
 
 examples:
+  lnoise fit --data ImageFolder --data.root photos
   lnoise fit --model GRIP --data Digits --data.noise Symmetric --data.noise.rate 0.5
   lnoise fit --model MentorNet --model.noise_rate 0.4 --data Arrays --data.train a.npz --data.test b.npz
   lnoise test --ckpt_path runs/run_1/last.ckpt
+  lnoise predict --ckpt_path runs/run_1/last.ckpt --images new_photos
 
 more help:
   lnoise fit --help                    the methods, the data sets and the trainer's options

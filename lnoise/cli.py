@@ -9,17 +9,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 
-from lightning import LightningDataModule
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI, LRSchedulerCallable, OptimizerCallable
 from torch import nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
-from lnoise import data, methods, specs
+from lnoise import data, methods, run_folder, specs
 from lnoise.callbacks import PredictionWriter
-from lnoise.checkpoints import read_checkpoint
+from lnoise.checkpoints import load_method, read_checkpoint
 from lnoise.data import noise
 from lnoise.errors import InputError, require
+from lnoise.export import export
 from lnoise.trainer import Trainer
 
 DEFAULT_METHOD = "GRIP"
@@ -54,7 +54,9 @@ class Parser(LightningArgumentParser):
             super().error(message, ex)
         # jsonargparse explains a failure once for each type of a union; the innermost line has the cause.
         lines = [line.strip(" -") for line in message.splitlines() if line.strip()]
-        causes = [line for line in lines[1:] if not line.startswith(("Does not", "Subtypes", "Errors", "Given", "Problem"))]
+        causes = [
+            line for line in lines[1:] if not line.startswith(("Does not", "Subtypes", "Errors", "Given", "Problem"))
+        ]
         causes = [line for line in causes if "NoneType" not in line and "Expected a <class 'list'>" not in line]
         raise InputError(" ".join(dict.fromkeys([lines[0], *causes])))
 
@@ -64,10 +66,8 @@ class CLI(LightningCLI):
         self.saved_arguments = saved_arguments
         super().__init__(
             methods.Method,
-            LightningDataModule,
             trainer_class=Trainer,
             subclass_mode_model=True,
-            subclass_mode_data=True,
             seed_everything_default=0,
             save_config_callback=None,
             auto_configure_optimizers=False,
@@ -90,6 +90,7 @@ class CLI(LightningCLI):
             parser.add_argument("--optimizer", type=OptimizerCallable | None, help="The same as --model.optimizer.")
             parser.add_argument("--lr_scheduler", type=LRSchedulerCallable | None, help="As --model.lr_scheduler.")
         if sys.argv[1] == "predict":
+            parser.add_argument("--images", type=Path | None, help="A folder of images to predict, in place of --data.")
             parser.add_lightning_class_args(PredictionWriter, "output")
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
@@ -100,7 +101,7 @@ class CLI(LightningCLI):
 
     def before_instantiate_classes(self) -> None:
         config = self.config[self.subcommand]
-        require(config.data, f"name the data with --data: {', '.join(data.DATA_MODULES)}")
+        require(config.get("data"), f"name the data with --data: {', '.join(data.DATA_MODULES)}")
         for name in ("optimizer", "lr_scheduler"):
             if config.get(name) is not None:
                 config.model.init_args[name], config[name] = config[name], None
@@ -122,6 +123,8 @@ class CLI(LightningCLI):
         results.config = self._parser("fit").dump(config, skip_unset=False)
         results.settings = {name: config.trainer[name] for name in RESUMED_SETTINGS}
         # Before other ranks are started, so that bad data is refused once.
+        if isinstance(self.datamodule, data.NoisyData):
+            self.datamodule.adapt_to(self.model)
         self.datamodule.prepare_data()
         self.datamodule.setup("fit")
 
@@ -161,14 +164,29 @@ def _require_known_classes(arguments: dict[str, Any]) -> None:
 def run() -> None:
     """Run the command in `sys.argv`."""
     _quieten_lightning()
+    if sys.argv[1] == "export":
+        _export()
+        return
     peek = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     peek.add_argument("--ckpt_path", type=Path)
     peek.add_argument("--data")
+    peek.add_argument("--images")
     known = peek.parse_known_args()[0]
+    saved = [*_saved_arguments(sys.argv[1], known.ckpt_path, bool(known.data or known.images))] if known.ckpt_path else []
     try:
-        CLI([*_saved_arguments(sys.argv[1], known.ckpt_path, known.data is not None)] if known.ckpt_path else [])
+        CLI(saved + (["--data=lnoise.ImageFolder", f"--data.root={known.images}"] if known.images else []))
     except ValueError as error:
         raise _input_error_within(error) from None
+
+
+def _export() -> None:
+    parser = argparse.ArgumentParser("lnoise export", description="Write a model that runs without lnoise.")
+    parser.add_argument("--ckpt_path", type=Path, required=True, help="The checkpoint.")
+    parser.add_argument("--out", type=Path, help="A .pt2 or .onnx file. By default model.pt2 beside the checkpoint.")
+    options = parser.parse_args(sys.argv[2:])
+    path = options.out or run_folder.unused(options.ckpt_path.with_name("model.pt2"))
+    export(load_method(options.ckpt_path), path)
+    print(f"Wrote {path}")
 
 
 def _input_error_within(error: BaseException) -> BaseException:
@@ -185,4 +203,5 @@ def _quieten_lightning() -> None:
         logging.getLogger(name).addFilter(lambda record: not any(word in record.getMessage() for word in noise_words))
     warnings.filterwarnings("ignore", message=".*(LeafSpec|not supported by the model summary|Total length of).*")
     # LightningCLI still calls jsonargparse by its older names.
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     warnings.filterwarnings("ignore", module="lightning.pytorch.cli")

@@ -12,6 +12,7 @@ from torch.utils.data import DataLoader, DistributedSampler, IterableDataset
 
 from lnoise import ranks
 from lnoise.errors import require
+from lnoise.view import View
 
 MAX_CLASSES = 100_000
 BATCH_FORM = (
@@ -29,12 +30,16 @@ class Feed(ABC):
         classes: The class names, or None where only label numbers are known.
         batch_size: The size of a batch over all ranks.
         noise_rate: The expected share of corrupted samples, where noise was injected.
+        view: What a network is given of each image.
+        is_photos: Whether the images are of any size, for which the default is to fine-tune.
         name: What this split's metrics are called, where there are several test sets.
     """
 
     index: Tensor
     labels: Tensor
     batch_size: int
+    view: View
+    is_photos = False
     classes: list[str] | None = None
     noise_rate: float | None = None
     name: str | None = None
@@ -62,6 +67,10 @@ class Feed(ABC):
     def paths(self) -> list[str]:
         """The file of each sample of this split, relative to the data's root; empty for arrays."""
         return [""] * len(self.index)
+
+    def unreadable(self) -> list[dict[str, Any]]:
+        """The `index`, `path`, `given_label` and `reason` of each image of the input that cannot be used."""
+        return []
 
     def is_split_from(self, other: "Feed") -> bool:
         """Whether both are parts of one input, so that their indices mean the same."""
@@ -91,6 +100,7 @@ class LoaderFeed(Feed):
         labels, index = [], []
         for batch in self._load(torch.tensor(positions).split(self._own_size)):
             require_batch_form(batch)
+            self.view = View(*batch[0].shape[2:])
             labels.append(batch[1].cpu().long())
             index.append(batch[2].cpu().long())
         self.index, given = torch.cat(index), torch.cat(labels)

@@ -5,28 +5,31 @@ from dataclasses import dataclass
 from typing import Any
 
 from torch import nn
-from torch.optim import Adam, Optimizer
+from torch.optim import Adam, AdamW, Optimizer
 
 from lnoise.networks import CNN7
-from lnoise.schedulers import LinearDecay, Schedule
+from lnoise.networks.backbone import head_of
+from lnoise.schedulers import LinearDecay, Schedule, WarmCosine
 
 
 @dataclass(frozen=True)
 class Recipe:
-    name: str
     network: Any
-    pretrained: bool
     optimizer: Callable[[list[nn.Module]], Optimizer]
     lr_scheduler: Callable[[Optimizer], Schedule]
     epochs: int
-
-    @staticmethod
-    def named(name: str) -> "Recipe":
-        return next(recipe for recipe in (SMALL_IMAGES,) if recipe.name == name)
 
 
 def _adam(networks: list[nn.Module]) -> Optimizer:
     return Adam([weight for network in networks for weight in network.parameters()], lr=1e-3)
 
 
-SMALL_IMAGES = Recipe("small images", CNN7, False, _adam, LinearDecay, epochs=40)
+def _fine_tune(networks: list[nn.Module]) -> Optimizer:
+    """Small steps for what is already trained, and large ones for the new last layer."""
+    heads = [weight for network in networks for weight in head_of(network).parameters()]
+    rest = [weight for network in networks for weight in network.parameters() if all(weight is not h for h in heads)]
+    return AdamW([{"params": rest, "lr": 1e-4}, {"params": heads, "lr": 2e-3}], weight_decay=0.01)
+
+
+SMALL_IMAGES = Recipe(CNN7, _adam, LinearDecay, epochs=40)
+FINE_TUNING = Recipe("resnet18.tv_in1k", _fine_tune, WarmCosine, epochs=10)

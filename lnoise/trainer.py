@@ -91,7 +91,9 @@ class Trainer(lightning.Trainer):
         Args:
             ckpt_path: A checkpoint to resume from.
         """
-        require(hasattr(model, "bank"), "lnoise's Trainer fits lnoise's methods; use lightning.Trainer for other modules")
+        require(
+            hasattr(model, "bank"), "lnoise's Trainer fits lnoise's methods; use lightning.Trainer for other modules"
+        )
         self.results.resumed_from = None if ckpt_path is None else Path(ckpt_path)
         super().fit(model, train_dataloaders, val_dataloaders, datamodule, ckpt_path)
 

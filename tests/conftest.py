@@ -19,6 +19,7 @@ torch.set_num_threads(1)
 def _isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PL_GLOBAL_SEED", "0")
+    monkeypatch.setenv("LNOISE_CACHE", str(tmp_path / ".cache"))
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
 
 

@@ -52,7 +52,9 @@ def main(devices, nodes):
         seen.append(batch[2].tolist())
         model.log(f"only_on_rank_{trainer.global_rank}", 1.0, on_step=False, on_epoch=True, batch_size=1)
 
-    runner = fit(method("CrossEntropy"), data(val_fraction=0), callbacks=[LambdaCallback(on_train_batch_start=note)], **ddp)
+    runner = fit(
+        method("CrossEntropy"), data(val_fraction=0), callbacks=[LambdaCallback(on_train_batch_start=note)], **ddp
+    )
     outcome["seen"] = [index for batch in seen[: len(seen) // EPOCHS] for index in batch]
     if runner.is_global_zero:
         alone = lightning.Trainer(accelerator="cpu", devices=1, logger=False, enable_progress_bar=False)

@@ -7,6 +7,7 @@ from unittest.mock import patch
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
@@ -43,6 +44,22 @@ def data(**kwargs):
     return lnoise.Arrays(**{"train": arrays(), "test": arrays(19, seed=1), **settings, **kwargs})
 
 
+def write_photo(path, colour=0, seed=0, size=None):
+    """A smooth random picture whose brightest channel is `colour`."""
+    rng = np.random.default_rng(seed)
+    pixels = rng.integers(0, 150, (4, 4, 3), dtype=np.uint8)
+    pixels[..., colour] += 100
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(pixels).resize(size or tuple(rng.integers(20, 50, 2))).save(path, "JPEG", quality=95)
+
+
+def write_folder(root, count=30, classes=CLASSES, seed=0):
+    for number in range(count):
+        label = number % len(classes)
+        write_photo(Path(root, classes[label], f"{number}.jpg"), label % 3, seed + number)
+    return Path(root)
+
+
 def own_loader(count=41, seed=0, **kwargs):
     content = arrays(count, seed)
     images = torch.from_numpy(content["images"]).permute(0, 3, 1, 2) / 255
@@ -61,7 +78,10 @@ def quick_settings(name):
 
 def method(name, stateful=False, **kwargs):
     torch.manual_seed(0)
-    settings = {"network": partial(Tiny, stateful=stateful), "optimizer": partial(torch.optim.SGD, lr=0.1, momentum=0.9)}
+    settings = {
+        "network": partial(Tiny, stateful=stateful),
+        "optimizer": partial(torch.optim.SGD, lr=0.1, momentum=0.9),
+    }
     if name.endswith("InsCorr"):
         settings["attack"] = partial(lnoise.PGD, steps=2, random_start=stateful)
     return getattr(lnoise, name)(**settings | quick_settings(name) | kwargs)
@@ -109,7 +129,8 @@ class Fixed(nn.Module):
 
 
 def cli(*arguments):
-    quiet = ["--trainer.enable_progress_bar=false", "--trainer.accelerator=cpu"] if arguments[0] != "export" else []
+    quiet = ["--trainer.enable_progress_bar=false", "--trainer.accelerator=cpu"]
+    quiet = [] if arguments[0] == "export" or any("help" in str(a).split(".")[-1] for a in arguments[1:2]) else quiet
     with patch.object(sys, "argv", ["lnoise", *map(str, arguments), *quiet]):
         __main__.main()
 

@@ -41,6 +41,7 @@ def test_the_checkpoint_alone_serves_the_other_commands(command, capsys):
     cli("predict", "--ckpt_path=out/last.ckpt", "--data.predict=new.npz")
     assert len(pd.read_csv("out/predictions.csv")) == 19
     new = pd.read_csv("out/predictions_2.csv")
+    assert list(new)[:5] == ["index", "path", "label", "confidence", "verdict"]
     assert new.filter(like="confidence").sum(axis=1).tolist() == pytest.approx([1] * 5, abs=1e-4)
 
 

@@ -17,7 +17,9 @@ from tests.helpers import Tiny, arrays, assert_same, data, fit, method, own_load
 
 
 def stop_after(epoch):
-    return LambdaCallback(on_train_epoch_end=lambda runner, _: setattr(runner, "should_stop", runner.current_epoch == epoch))
+    return LambdaCallback(
+        on_train_epoch_end=lambda runner, _: setattr(runner, "should_stop", runner.current_epoch == epoch)
+    )
 
 
 def test_last_is_the_latest_epoch_and_best_the_best():
@@ -111,7 +113,9 @@ def test_a_ready_made_module_is_trained_in_place_and_passed_again_to_load():
     assert not torch.equal(network.head.weight, start)
     with pytest.raises(lnoise.InputError, match="pass it again"):
         lnoise.S2E.load_from_checkpoint("out/last.ckpt")
-    assert_same(lnoise.S2E.load_from_checkpoint("out/last.ckpt", network=Viewing()).network.state_dict(), network.state_dict())
+    assert_same(
+        lnoise.S2E.load_from_checkpoint("out/last.ckpt", network=Viewing()).network.state_dict(), network.state_dict()
+    )
 
 
 @pytest.mark.parametrize("network", ["CNN7", "test_resnet", "test_vit"])
@@ -145,7 +149,9 @@ def test_a_subset_keeps_its_indices():
 )
 def test_a_bad_loader_is_refused_before_training(change, message):
     with pytest.raises(lnoise.InputError, match=message):
-        trainer().fit(method("GRIP", num_classes=3), DataLoader(TensorDataset(*change(*own_loader().dataset.tensors)), 8))
+        trainer().fit(
+            method("GRIP", num_classes=3), DataLoader(TensorDataset(*change(*own_loader().dataset.tensors)), 8)
+        )
     assert not Path("out").exists()
 
 

@@ -41,7 +41,10 @@ def seconds(work: Callable[[], Any]) -> float:
 
 
 def random_images(count: int) -> dict[str, Any]:
-    return {"images": np.random.default_rng(0).integers(0, 256, (count, 32, 32, 3), np.uint8), "labels": np.arange(count) % 10}
+    return {
+        "images": np.random.default_rng(0).integers(0, 256, (count, 32, 32, 3), np.uint8),
+        "labels": np.arange(count) % 10,
+    }
 
 
 def epoch_times(name: str, options: argparse.Namespace, **settings: Any) -> tuple[float, Any]:
@@ -82,7 +85,9 @@ def our_attack_time(options: argparse.Namespace) -> float:
     _, method = epoch_times("CrossEntropy", argparse.Namespace(**vars(options) | {"images": 128, "epochs": 2}))
     feed = method.feed
     feed.crop = feed.flip = False
-    return seconds(lambda: find_corrections(method.network.to(DEVICE), feed, feed.index, lnoise.PGD, method.autocast_to))
+    return seconds(
+        lambda: find_corrections(method.network.to(DEVICE), feed, feed.index, lnoise.PGD, method.autocast_to)
+    )
 
 
 class Stub(nn.Module):
@@ -114,7 +119,9 @@ def main() -> None:
         theirs["attack"] = seconds(lambda: attack.perturb(*attack_images()))
     print(f"{'images per second':<20}{'plain':>9}{'lnoise':>9}{'ratio':>8}")
     for name, their_time in theirs.items():
-        count, our_time = (128, our_attack_time(options)) if name == "attack" else (options.images, epoch_times(name, options)[0])
+        count, our_time = (
+            (128, our_attack_time(options)) if name == "attack" else (options.images, epoch_times(name, options)[0])
+        )
         print(f"{name:<20}{count / their_time:>9.1f}{count / our_time:>9.1f}{their_time / our_time:>8.2f}", flush=True)
 
     if "bookkeeping" in options.only:

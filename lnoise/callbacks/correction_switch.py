@@ -45,7 +45,9 @@ class CorrectionSwitch(Callback):
         self.corrections: Corrections | None = None
 
     def on_fit_start(self, trainer: Any, method: Any) -> None:
-        require(hasattr(method, "drop_rate"), f"CorrectionSwitch needs a small-loss method, not {type(method).__name__}")
+        require(
+            hasattr(method, "drop_rate"), f"CorrectionSwitch needs a small-loss method, not {type(method).__name__}"
+        )
         length, ramp = method.timeline.lengths[-1], getattr(method, "ramp_epochs", 0)
         if self.epoch is not None and not trainer.fast_dev_run:
             require(self.epoch < length, f"correction_epoch (Tc) is {self.epoch}, past the last epoch, {length - 1}")

@@ -11,10 +11,11 @@ from torch import Tensor
 from lnoise import files, ranks, run_folder
 from lnoise.errors import require_range
 from lnoise.feed import Feed, whole_batch_size
+from lnoise.predictor import Prediction
 
 
 class PredictionWriter(Callback):
-    """Writes one row per image: its class, the confidence, and the runners-up.
+    """Writes one row per image: its class, the confidence, whether it fits any class at all, and the runners-up.
 
     Args:
         path: The CSV file. By default a new predictions.csv in the Trainer's folder.
@@ -29,22 +30,27 @@ class PredictionWriter(Callback):
         self._parts: list[tuple[Tensor, ...]] = []
 
     def on_predict_batch_end(
-        self, trainer: Trainer, method: Any, outputs: Tensor, batch: Any, batch_idx: int, dataloader_idx: int = 0
+        self, trainer: Trainer, method: Any, outputs: Prediction, batch: Any, batch_idx: int, dataloader_idx: int = 0
     ) -> None:
-        total = whole_batch_size(trainer.predict_dataloaders, batch_idx, len(outputs))
-        top = ranks.gather(outputs, total).topk(min(self.top_k, method.num_classes))
-        self._parts.append((ranks.gather(batch[2], total).cpu(), top.values.cpu(), top.indices.cpu()))
+        total = whole_batch_size(trainer.predict_dataloaders, batch_idx, len(batch[0]))
+        top = ranks.gather(outputs.probabilities, total).topk(min(self.top_k, method.num_classes))
+        index, none = (ranks.gather(column.long(), total) for column in (batch[2], outputs.none_of_these))
+        self._parts.append(tuple(column.cpu() for column in (index, none, *top)))
 
     def on_predict_end(self, trainer: Any, method: Any) -> None:
         if not trainer.is_global_zero:
             return
-        index, confidences, classes = (torch.cat(column).numpy() for column in zip(*self._parts, strict=True))
+        index, none, confidences, classes = (torch.cat(column).numpy() for column in zip(*self._parts, strict=True))
         feed = trainer.predict_dataloaders.dataset
         table = pd.DataFrame({"index": index, "path": feed.paths()[: len(index)] if isinstance(feed, Feed) else ""})
         for place in range(classes.shape[1]):
             suffix = f"_{place + 1}" if place else ""
             table[f"label{suffix}"] = np.array(method.classes, dtype=object)[classes[:, place]]
             table[f"confidence{suffix}"] = confidences[:, place]
+        table.insert(4, "verdict", np.where(none, "none of these", "fits"))
+        if isinstance(feed, Feed) and feed.unreadable():
+            unreadable = pd.DataFrame(feed.unreadable())[["index", "path"]].assign(verdict="unreadable")
+            table = pd.concat([table, unreadable]).sort_values("index")
         path = Path(self.path or run_folder.unused(Path(trainer.default_root_dir) / "predictions.csv"))
         files.write_csv(path, table)
         rank_zero_info(f"Wrote {len(table)} predictions to {path}")

@@ -11,6 +11,7 @@ from lightning import Callback, Trainer
 from lightning.pytorch.utilities import rank_zero_info
 
 from lnoise import files, run_folder
+from lnoise.callbacks.calibration import calibration, checkpoint_at, store_calibration, weights_of
 from lnoise.errors import require_range
 from lnoise.feed import Feed
 from lnoise.report import issues
@@ -48,6 +49,7 @@ class RunResults(Callback):
         if method.started_stage is None:
             self.history = []
         self._test_feeds: list[Feed] = getattr(trainer.datamodule, "test_sets", [])
+        self._scored_step = -1
 
     def on_train_start(self, trainer: Trainer, method: Any) -> None:
         # Only now, so that input which is refused leaves no folder behind.
@@ -84,13 +86,17 @@ class RunResults(Callback):
             files.write_csv(self.folder / "metrics.csv", pd.DataFrame(self.history))
 
     def _test(self, method: Any) -> dict[str, float]:
-        values = {}
-        for number, feed in enumerate(self._test_feeds):
-            values |= method.score(feed).summary(f"test_{feed.name}" if number else "test")
-        return values
+        """Score the test sets, once for each step."""
+        if self._scored_step != method.global_step:
+            self._scores, self._scored_step = [method.score(feed) for feed in self._test_feeds], method.global_step
+        prefixes = [f"test_{feed.name}" if number else "test" for number, feed in enumerate(self._test_feeds)]
+        return {
+            k: v for name, scores in zip(prefixes, self._scores, strict=True) for k, v in scores.summary(name).items()
+        }
 
     def on_train_end(self, trainer: Any, method: Any) -> None:
         self.table = self._label_issues(method)
+        self._finish_checkpoints(trainer, method)
         self.summary = {
             "format": FORMAT_VERSION,
             "method": type(method).__name__,
@@ -103,6 +109,7 @@ class RunResults(Callback):
             **self._accuracies(trainer, method),
             **method.findings(),
             "verdicts": self.table["verdict"].value_counts().to_dict(),
+            "unreadable": {row["path"] or str(row["index"]): row["reason"] for row in method.feed.unreadable()},
         }
         if (truth := getattr(trainer.datamodule, "truth", None)) is not None:
             self.summary["expected_noise_rate"] = truth.expected_rate
@@ -132,6 +139,10 @@ class RunResults(Callback):
         table["index"] = torch.cat([feed.index.cpu() for feed in feeds.values()]).numpy()
         table["split"] = [name for name, feed in feeds.items() for _ in range(len(feed.index))]
         table["path"] = [path for feed in feeds.values() for path in feed.paths()]
+        unreadable = [
+            row | {"split": "train", "verdict": "unreadable", "score": 1.0} for row in method.feed.unreadable()
+        ]
+        table = pd.concat([table, pd.DataFrame(unreadable).assign(suggested_label="")]) if unreadable else table
         return issues.ranked(table)
 
     def _accuracies(self, trainer: Any, method: Any) -> dict[str, Any]:
@@ -142,27 +153,29 @@ class RunResults(Callback):
             values |= {"best_val_accuracy": best["val_accuracy"], "best_val_epoch": best["epoch"]}
         if not self._test_feeds:
             return values | {"note": "There is no test set. Accuracy is measured against labels that may be wrong."}
-        if "test_accuracy" not in values:
-            values |= self._test(method)
+        values |= self._test(method)
         last_ten = [row.get("test_accuracy") for row in rows[-10:-1]] + [values["test_accuracy"]]
         values["test_accuracy_last_ten"] = None if None in last_ten else fmean(last_ten)
-        values["test_accuracy_at_best_val"] = best and self._test_accuracy_at(best, trainer, method)
+        values["test_accuracy_at_best_val"] = best and (values if best["step"] == trainer.global_step else best).get(
+            "test_accuracy", self._best_test_accuracy
+        )
+        values["test_accuracy_by_class"] = dict(zip(method.classes, self._scores[0].per_class(), strict=True))
         return values
 
-    def _test_accuracy_at(self, row: dict[str, float], trainer: Any, method: Any) -> float | None:
-        if "test_accuracy" in row:
-            return row["test_accuracy"]
-        path, weights = self.folder / "best.ckpt", None
-        if trainer.is_global_zero and path.exists():
-            checkpoint = torch.load(path, map_location="cpu", weights_only=True)
-            weights = checkpoint["state_dict"] if checkpoint["global_step"] == row["step"] else None
-        if (weights := trainer.strategy.broadcast(weights)) is None:
-            return None
-        final = {key: value.clone() for key, value in method.state_dict().items()}
-        method.load_state_dict(dict(zip(final, weights.values(), strict=True)))
-        accuracy = method.score(self._test_feeds[0]).summary("test")["test_accuracy"]
-        method.load_state_dict(final)
-        return accuracy
+    def _finish_checkpoints(self, trainer: Any, method: Any) -> None:
+        """Calibrate "none of these" for the best and the final weights, and score the best on the test set."""
+        self._best_test_accuracy = None
+        clean = self.table[self.table["verdict"] == "clean"]
+        best = checkpoint_at(trainer, self.folder / "best.ckpt")
+        if best is not None and best["global_step"] != trainer.global_step:
+            with weights_of(best, method):
+                store_calibration(trainer, self.folder / "best.ckpt", calibration(method, clean))
+                is_scored = any(row["step"] == best["global_step"] and "test_accuracy" in row for row in self.history)
+                if self._test_feeds and not is_scored:
+                    self._best_test_accuracy = method.score(self._test_feeds[0]).summary("test")["test_accuracy"]
+        method.calibration = calibration(method, clean)
+        for name in ("last.ckpt", "best.ckpt"):
+            store_calibration(trainer, self.folder / name, method.calibration, only_at_step=trainer.global_step)
 
     def state_dict(self) -> dict[str, Any]:
         return {"history": self.history, "settings": self.settings}

@@ -9,7 +9,7 @@ class WarmUp(Callback):
     """Keeps a method's `warming_up` true for the first epochs of each stage, before it starts to judge labels.
 
     Args:
-        epochs: The length of the warm-up. By default, the share of the run that the method names, or else 10%.
+        epochs: The length of the warm-up. By default what the method names, which grows with the run.
     """
 
     def __init__(self, epochs: int | None = None) -> None:
@@ -26,5 +26,5 @@ class WarmUp(Callback):
         self.on_train_epoch_start(trainer, method)
 
     def on_train_epoch_start(self, trainer: Trainer, method: Any) -> None:
-        method.warm_up_epochs = method.scaled(self.epochs, getattr(method, "warm_up_share", 0.1))
+        method.warm_up_epochs = method.default_warm_up() if self.epochs is None else self.epochs
         method.warming_up = method.epoch < method.warm_up_epochs

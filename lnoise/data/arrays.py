@@ -10,7 +10,7 @@ import numpy as np
 from lnoise.data.base import NoisyData
 from lnoise.data.corpus import Corpus
 from lnoise.data.npz import corpus_of
-from lnoise.data.split import Loader, Split
+from lnoise.data.split import Loader
 from lnoise.errors import require
 
 Source = Path | Mapping[str, Any]
@@ -54,8 +54,7 @@ class Arrays(NoisyData):
         source = next((source for source in (self.predict, self.test, self.train) if source is not None), None)
         require(source is not None, "Arrays needs --data.predict, an .npz of images")
         assert source is not None
-        corpus = corpus_of(source, labelled=False)
-        return self.loader(Split(corpus, corpus.used, self.batch_size, self.seed))
+        return self.whole_loader(corpus_of(source, labelled=False))
 
 
 class Digits(NoisyData):

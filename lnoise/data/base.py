@@ -16,6 +16,7 @@ from torchvision.transforms.v2 import Normalize
 
 from lnoise import ranks, seeds, specs
 from lnoise.data.corpus import Corpus, Truth
+from lnoise.data.holdout import held_out
 from lnoise.data.noise import Noise
 from lnoise.data.split import Loader, Split
 from lnoise.errors import require, require_range
@@ -65,7 +66,7 @@ class NoisyData(LightningDataModule):
         require(all(isinstance(kind, Noise) for kind in self.noise), "`noise` takes objects such as Symmetric(0.4)")
         self.batch_size, self.val_fraction, self.max_per_class = batch_size, val_fraction, max_per_class
         self.seed = int(os.environ.get("PL_GLOBAL_SEED", 0)) if seed is None else seed
-        self.crop, self.flip = crop, self.flips_by_default if flip is None else flip
+        self.crop, self.flip = crop, flip
         self.with_index, self.normalize, self.device = with_index, normalize, torch.device(device)
         self.transform, self.eval_transform = transform, eval_transform
         arguments = specs.constructor_arguments(inspect.currentframe(), NoisyData) | {"seed": self.seed}
@@ -76,14 +77,28 @@ class NoisyData(LightningDataModule):
     def load_train(self) -> Corpus:
         """The training input, as the user has it."""
 
+    def load_val(self, classes: list[str]) -> Corpus | None:
+        """A validation set that comes with the data, in place of a split. Its labels number `classes`."""
+        return None
+
     def load_tests(self, classes: list[str]) -> list[Corpus]:
         """The test sets, with labels that number `classes`."""
         return []
 
     def setup(self, stage: str | None = None) -> None:
         """Load the data. The loaders and properties do so too, so it need not be called."""
+        if self.trainer is not None:
+            self.adapt_to(self.trainer.lightning_module)
         if stage != "predict":
-            _ = self.train_set, self.test_sets
+            _ = self.train_set, self.val_set, self.test_sets
+
+    def adapt_to(self, model: Any) -> None:
+        """Take from the model whatever the user has left open."""
+
+    def forget(self) -> None:
+        """Drop what has been loaded."""
+        for name in [name for name in vars(self) if isinstance(getattr(type(self), name, None), cached_property)]:
+            delattr(self, name)
 
     @cached_property
     def _corpus(self) -> Corpus:
@@ -98,39 +113,42 @@ class NoisyData(LightningDataModule):
             corrupted = (corpus.labels != corpus.true_labels) | corpus.damaged
             expected, realised = float(corpus.risk[corpus.used].mean().round(9)), float(corrupted[corpus.used].mean())
             self._truth = Truth(torch.from_numpy(corpus.true_labels), torch.from_numpy(corrupted), expected, realised)
-            rank_zero_info(f"Injected noise corrupted {realised:.2%} of {len(corpus.used)} images ({expected:.2%} expected)")
+            rank_zero_info(
+                f"Injected noise corrupted {realised:.2%} of {len(corpus.used)} images ({expected:.2%} expected)"
+            )
         return corpus
 
     @cached_property
+    def _given_val(self) -> Corpus | None:
+        return self._corpus and self.load_val(self._input_classes)
+
+    @cached_property
     def _held_out(self) -> np.ndarray:
-        """The same share of each class, though never all of one."""
-        rng = seeds.generator(self.seed, seeds.SPLIT)
-        classes = self._corpus.by_class()
-        sizes = np.array([len(members) for members in classes])
-        # Rounding the running total keeps the overall share right when classes are small.
-        counts = np.minimum(np.diff((self.val_fraction * sizes.cumsum()).round(), prepend=0), sizes - 1).clip(0)
-        return np.sort(np.concatenate([rng.permutation(c)[: int(n)] for c, n in zip(classes, counts, strict=True)]))
+        fraction = 0 if self._given_val else self.val_fraction
+        return held_out(self._corpus, fraction, seeds.generator(self.seed, seeds.SPLIT))
 
     @cached_property
     def train_set(self) -> Split:
         positions = np.setdiff1d(self._corpus.used, self._held_out)
-        augments = self.transform is None
-        split = Split(self._corpus, positions, self.batch_size, self.seed, self.crop and augments, self.flip and augments)
+        flip, augments = self.flips_by_default if self.flip is None else self.flip, self.transform is None
+        split = Split(self._corpus, positions, self.batch_size, self.seed, self.crop and augments, flip and augments)
         split.noise_rate = self._truth and self._truth.expected_rate
         return split
 
     @cached_property
     def val_set(self) -> Split | None:
+        if self._given_val:
+            return self._evaluation_split(self._given_val)
         return Split(self._corpus, self._held_out, self.batch_size, self.seed) if len(self._held_out) else None
 
     @cached_property
     def test_sets(self) -> list[Split]:
-        classes, splits = self.classes, []
-        for corpus in self.load_tests(self._input_classes):
-            # Noise may have held the last classes out.
-            positions, corpus.classes = corpus.used[corpus.labels[corpus.used] < len(classes)], classes
-            splits.append(Split(corpus, positions, self.batch_size, self.seed))
-        return splits
+        return [self._evaluation_split(corpus) for corpus in self._corpus and self.load_tests(self._input_classes)]
+
+    def _evaluation_split(self, corpus: Corpus) -> Split:
+        # Noise may have held the last classes out.
+        positions, corpus.classes = corpus.used[corpus.labels[corpus.used] < self.num_classes], self.classes
+        return Split(corpus, positions, self.batch_size, self.seed)
 
     @property
     def classes(self) -> list[str]:
@@ -172,5 +190,7 @@ class NoisyData(LightningDataModule):
 
     def predict_dataloader(self) -> Loader:
         """The test set or, if there is none, the whole training input."""
-        corpus = self._corpus
-        return self.loader(next(iter(self.test_sets), None) or Split(corpus, corpus.used, self.batch_size, self.seed))
+        return self.loader(self.test_sets[0]) if self.test_sets else self.whole_loader(self._corpus)
+
+    def whole_loader(self, corpus: Corpus) -> Loader:
+        return self.loader(Split(corpus, corpus.used, self.batch_size, self.seed))

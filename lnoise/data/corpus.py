@@ -20,6 +20,8 @@ class Corpus:
         true_labels: The labels before any noise, or NO_CLASS for an image that belongs to none.
         damaged: Which images were damaged.
         risk: Each sample's chance of having been corrupted by the noise so far.
+        unreadable: The given label's name for each position whose image cannot be used.
+        groups: A number per sample; those that share one stay on one side of the validation split.
         root: Where data sets are kept, for noise that needs another.
     """
 
@@ -28,6 +30,8 @@ class Corpus:
     classes: list[str]
     name: str = ""
     root: Path = Path("data")
+    groups: np.ndarray | None = None
+    unreadable: dict[int, str] = field(init=False)
     used: np.ndarray = field(init=False)
     true_labels: np.ndarray = field(init=False)
     damaged: np.ndarray = field(init=False)
@@ -35,7 +39,8 @@ class Corpus:
 
     def __post_init__(self) -> None:
         self.labels = self.labels.astype(np.int64)
-        self.used, self.true_labels = np.arange(len(self.labels)), self.labels.copy()
+        self.unreadable = dict.fromkeys(self.images.unreadable, "")
+        self.used, self.true_labels = np.delete(np.arange(len(self.labels)), list(self.unreadable)), self.labels.copy()
         self.damaged, self.risk = np.zeros(len(self.labels), bool), np.zeros(len(self.labels))
 
     def by_class(self) -> list[np.ndarray]:
@@ -51,6 +56,10 @@ class Corpus:
     def expect(self, chance: float | np.ndarray) -> None:
         """Note that the used samples had this further chance of being corrupted."""
         self.risk[self.used] = 1 - (1 - self.risk[self.used]) * (1 - chance)
+
+
+def unlabelled_corpus(images: Images) -> Corpus:
+    return Corpus(images, np.zeros(len(images)), [])
 
 
 @dataclass(frozen=True)

@@ -11,14 +11,24 @@ from torch import Tensor
 from lnoise import speed
 from lnoise.feed import checksum
 from lnoise.functional.warp import warp
+from lnoise.view import View
 
 Damage = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 
 
 class Images(ABC):
-    """Images by position, with their augmentation."""
+    """Images by position, with their augmentation.
 
+    Attributes:
+        view: What a network is given of each image.
+        unreadable: The reason for each position whose image cannot be used.
+        is_slow: Whether reading takes long enough to be worth doing a batch ahead.
+    """
+
+    view: View
+    unreadable: dict[int, str]
     device = torch.device("cpu")
+    is_slow = False
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -62,6 +72,7 @@ class ArrayImages(Images):
 
     def __init__(self, pixels: np.ndarray) -> None:
         self.pixels = torch.from_numpy(pixels)
+        self.view, self.unreadable = View(*pixels.shape[1:3]), {}
         self._shared = True
 
     def __len__(self) -> int:

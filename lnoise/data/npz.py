@@ -9,7 +9,7 @@ from zipfile import BadZipFile
 import numpy as np
 
 from lnoise import files
-from lnoise.data.corpus import Corpus
+from lnoise.data.corpus import Corpus, unlabelled_corpus
 from lnoise.data.images import ArrayImages
 from lnoise.errors import InputError, require
 from lnoise.feed import MAX_CLASSES, require_labels
@@ -36,9 +36,9 @@ def corpus_of(source: Path | Mapping[str, Any], classes: list[str] | None = None
     arrays = {key.lower(): np.asarray(value) for key, value in given.items()}
     for key in ("images", "labels") if labelled else ("images",):
         require(key in arrays, f"{where} must hold `{key}`, but holds {', '.join(given) or 'nothing'}")
-    pixels = _pixels(arrays["images"], where)
+    pixels = as_pixels(arrays["images"], where)
     if not labelled:
-        return Corpus(ArrayImages(pixels), np.zeros(len(pixels)), [])
+        return unlabelled_corpus(ArrayImages(pixels))
     labels, names = numbered(arrays["labels"], arrays.get("classes"), classes, where)
     require(len(labels) == len(pixels), f"{where} has {len(pixels)} images but {len(labels)} labels")
     return Corpus(ArrayImages(pixels), labels, names)
@@ -65,7 +65,7 @@ def numbered(labels: np.ndarray, names: Any, classes: list[str] | None, where: s
     return np.array([number_of.get(name, 0) for name in names])[labels], classes
 
 
-def _pixels(images: np.ndarray, where: str) -> np.ndarray:
+def as_pixels(images: np.ndarray, where: str) -> np.ndarray:
     images = images[..., None] if images.ndim == 3 else images
     if images.ndim == 4 and images.shape[3] not in (1, 3) and images.shape[1] in (1, 3):
         images = images.transpose(0, 2, 3, 1)

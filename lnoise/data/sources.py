@@ -21,8 +21,13 @@ HUMAN_LABELS_URL = "https://github.com/UCSC-REAL/cifar-10-100n/raw/main/data/"
 NUMPY_PARTS = {
     ("numpy", "ndarray"): np.ndarray,
     ("numpy", "dtype"): np.dtype,
-    **{(module, "_reconstruct"): np.zeros(0).__reduce__()[0] for module in ("numpy.core.multiarray", "numpy._core.multiarray")},
-    **{(module, "scalar"): np.int8(0).__reduce__()[0] for module in ("numpy.core.multiarray", "numpy._core.multiarray")},
+    **{
+        (module, "_reconstruct"): np.zeros(0).__reduce__()[0]
+        for module in ("numpy.core.multiarray", "numpy._core.multiarray")
+    },
+    **{
+        (module, "scalar"): np.int8(0).__reduce__()[0] for module in ("numpy.core.multiarray", "numpy._core.multiarray")
+    },
 }
 
 

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,7 +13,7 @@ from torchvision.transforms.functional import to_tensor
 
 from lnoise import ranks, seeds
 from lnoise.data.corpus import Corpus
-from lnoise.feed import Feed
+from lnoise.feed import Feed, checksum
 
 
 class Split(Feed, Dataset[tuple[Tensor, int, int]]):
@@ -21,8 +23,10 @@ class Split(Feed, Dataset[tuple[Tensor, int, int]]):
         self, corpus: Corpus, positions: Any, batch_size: int, seed: int, crop: bool = False, flip: bool = False
     ) -> None:
         self.images, self.classes, self.name = corpus.images, corpus.classes, corpus.name
+        self.view, self.is_photos, self._unreadable = self.images.view, self.images.is_slow, corpus.unreadable
         self.index, self.labels = torch.as_tensor(positions), torch.from_numpy(corpus.labels)
         self.batch_size, self.seed, self.crop, self.flip = batch_size, seed, crop, flip
+        self.target = torch.device("cpu")
         self._draws: dict[tuple[int, int], Tensor] = {}
 
     def __len__(self) -> int:
@@ -55,13 +59,20 @@ class Split(Feed, Dataset[tuple[Tensor, int, int]]):
     def paths(self) -> list[str]:
         return [self.images.path(position) for position in self.index.tolist()]
 
+    def unreadable(self) -> list[dict[str, Any]]:
+        reasons, path = self.images.unreadable, self.images.path
+        rows = sorted(self._unreadable.items())
+        return [{"index": p, "path": path(p), "given_label": label, "reason": reasons[p]} for p, label in rows]
+
     def is_split_from(self, other: Feed) -> bool:
         return isinstance(other, Split) and other.images is self.images
 
     def fingerprint(self) -> dict[str, int]:
-        return self._label_fingerprint() | {"images": self.images.checksum()}
+        view = checksum(torch.tensor([*self.view.size, self.view.resize or 0]))
+        return self._label_fingerprint() | {"images": self.images.checksum(), "image size": view}
 
     def to(self, device: torch.device) -> None:
+        self.target = device
         self.images.to(device)
         self.index, self.labels = self.index.to(self.images.device), self.labels.to(self.images.device)
         self._draws = {}
@@ -107,9 +118,12 @@ class Loader:
             order = order[torch.from_numpy(seeds.generator(split.seed, seeds.ORDER, epoch).permutation(len(order)))]
         skipped = self._resume[1] if self._resume[0] == epoch else 0
         self._resume = (0, 0)
-        for number, part in enumerate(order.split(self.batch_size)[skipped:], skipped + 1):
-            self._progress = epoch, number % len(self)
-            yield self._batch(ranks.own(part), epoch)
+        parts = [ranks.own(part) for part in order.split(self.batch_size)[skipped:]]
+        # On a CPU, reading ahead would only take cores from the network.
+        ahead = split.images.is_slow and split.target.type != "cpu"
+        for number, batch in enumerate((_map_ahead if ahead else map)(partial(self._batch, epoch=epoch), parts), 1):
+            self._progress = epoch, (skipped + number) % len(self)
+            yield batch
 
     def _batch(self, index: Tensor, epoch: int) -> tuple[Tensor, ...]:
         split = self.dataset
@@ -126,3 +140,13 @@ class Loader:
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self._progress = self._resume = state_dict["progress"]
+
+
+def _map_ahead(function: Callable[[Tensor], Any], items: list[Tensor]) -> Iterator[Any]:
+    """`map`, with each result computed on another thread while the one before it is in use."""
+    with ThreadPoolExecutor(1) as pool:
+        pending = [pool.submit(function, item) for item in items[:1]]
+        for item in items[1:]:
+            pending.append(pool.submit(function, item))
+            yield pending.pop(0).result()
+        yield from (future.result() for future in pending)

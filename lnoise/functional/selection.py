@@ -26,8 +26,14 @@ def small_loss(losses: Tensor, drop_rate: float) -> Tensor:
     return ranks_of(losses) < keep_count(len(losses), drop_rate)
 
 
-def spread_threshold(values: Tensor, deviations: float) -> Tensor:
-    """Mean plus a number of standard deviations, leaving out NaN. Infinite with fewer than two values."""
-    mean = values.nanmean()
-    variance = (values - mean).square().nansum() / (values.isfinite().sum() - 1)
-    return (mean + deviations * variance.sqrt()).nan_to_num(math.inf)
+def moments(values: Tensor) -> Tensor:
+    """The count, sum and sum of squares of the values that are not NaN. Unlike a variance, they add and subtract."""
+    values = values.to(torch.float32 if values.is_mps else torch.float64)
+    return torch.stack([values.isfinite().sum(), values.nansum(), values.square().nansum()])
+
+
+def spread_threshold(totals: Tensor, deviations: float) -> Tensor:
+    """The mean plus a number of standard deviations, from `moments`. Infinite with fewer than two values."""
+    count, total, squares = totals
+    variance = (squares - total * total / count).clamp(min=0) / (count - 1)
+    return torch.where(count > 1, total / count + deviations * variance.sqrt(), math.inf).float()

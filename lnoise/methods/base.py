@@ -30,8 +30,8 @@ class Method(Classifier):
     """A way to train on noisy labels.
 
     Args:
-        optimizer: Any optimiser class, such as SGD. By default, Adam with a learning rate of 0.001.
-        lr_scheduler: Any scheduler class. By default, LinearDecay.
+        optimizer: Any optimiser class, such as SGD. By default Adam, or AdamW with smaller steps for fine-tuning.
+        lr_scheduler: Any scheduler class. By default LinearDecay, or WarmCosine for fine-tuning.
     """
 
     feed: Feed
@@ -42,6 +42,7 @@ class Method(Classifier):
         super().__init__(**kwargs)
         self._optimizer, self._lr_scheduler = optimizer, lr_scheduler
         self.bank = Bank()
+        self._saved_plateau: dict[str, Any] | None = None
         self._own_callbacks: dict[type[Callback], Callback] = {}
         self.timeline = Timeline([1])
         self.started_stage: int | None = None
@@ -150,7 +151,9 @@ class Method(Classifier):
                 continue
             for name, value in settings.items():
                 is_default = value == inspect.signature(kind).parameters[name].default
-                require(is_default, f"{kind.__name__}'s `{name}` is set on the method too; set it on the callback alone")
+                require(
+                    is_default, f"{kind.__name__}'s `{name}` is set on the method too; set it on the callback alone"
+                )
         return missing
 
     def setup(self, stage: str) -> None:
@@ -164,8 +167,7 @@ class Method(Classifier):
         self._fingerprint = self.feed.fingerprint()
         self.seed, first_rank = trainer.strategy.broadcast((self.seed, self._fingerprint))
         require(first_rank == self._fingerprint, "the ranks have different data; give each the same files and seed")
-        self.adopt_classes(self.feed)
-        self.build()
+        self.adopt(self.feed)
         self.choose_layout(self.feed.read(self.feed.index[:1]))
         self.timeline = Timeline.plan(self)
         if trainer.current_epoch == 0:
@@ -176,6 +178,7 @@ class Method(Classifier):
     def on_fit_start(self) -> None:
         self.bank.move(self.device)
         self._seed_next_epoch()
+        self.calibration = None
         if self.device.type == "cpu":
             speed.keep_freed_memory()
 
@@ -199,10 +202,17 @@ class Method(Classifier):
         optimizer = make_optimizer(self.network.parameters()) if make_optimizer else self.recipe.optimizer(self.members)
         speed.fuse(optimizer)
         scheduler = (make_scheduler or self.recipe.lr_scheduler)(optimizer)
-        config = {"scheduler": scheduler, "interval": "step" if isinstance(scheduler, OneCycleLR | CyclicLR) else "epoch"}
-        if isinstance(scheduler, ReduceLROnPlateau):
-            config["monitor"] = getattr(scheduler, "monitor", "val_loss")
-        return {"optimizer": optimizer, "lr_scheduler": config}
+        self._plateau = scheduler if isinstance(scheduler, ReduceLROnPlateau) else None
+        if self._plateau:
+            # Lightning would step it after the checkpoint is saved, so a resumed run would lose that step.
+            return optimizer
+        interval = "step" if isinstance(scheduler, OneCycleLR | CyclicLR) else "epoch"
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": interval}}
+
+    def on_train_start(self) -> None:
+        if self._plateau and self._saved_plateau:
+            self._plateau.load_state_dict(self._saved_plateau)
+        self._saved_plateau = None
 
     def training_step(self, batch: Any, batch_idx: int) -> Tensor:
         seeds.seed_torch(self.device, self.seed, seeds.STEP, self.current_epoch, batch_idx, ranks.rank())
@@ -219,6 +229,10 @@ class Method(Classifier):
         accuracy = self.bank["correct"][self.feed.index].float().mean()
         self.report({"train_loss": total / count, "train_accuracy": accuracy})
         self.bank["loss_total"].zero_()
+        if self._plateau:
+            monitor = getattr(self._plateau, "monitor", "val_loss")
+            require(monitor in self.trainer.callback_metrics, f"ReduceLROnPlateau needs {monitor}, which is not logged")
+            self._plateau.step(float(self.trainer.callback_metrics[monitor]))
         for callback in self.trainer.callbacks:  # type: ignore[attr-defined]
             if isinstance(callback, RunResults):
                 callback.record_epoch(self.trainer, self)
@@ -236,6 +250,7 @@ class Method(Classifier):
             checkpoint["lnoise"]["training"] = {
                 "bank": dict(self.bank),
                 "fingerprint": self._fingerprint,
+                "plateau": self._plateau and self._plateau.state_dict(),
                 "stage": self.started_stage,
                 "stage_lengths": self.timeline.lengths,
             }
@@ -262,4 +277,4 @@ class Method(Classifier):
         )
         self.bank.clear()
         self.bank.update(saved["bank"])
-        self.started_stage = saved["stage"]
+        self.started_stage, self._saved_plateau = saved["stage"], saved["plateau"]

@@ -14,8 +14,10 @@ from lnoise.batch import Batch, evaluating
 from lnoise.errors import require, require_range
 from lnoise.feed import Feed, require_batch_form, require_labels, whole_batch_size
 from lnoise.networks.build import Ensemble, NetworkCallable, build_network, named_class, prefer_channels_last
-from lnoise.recipes import SMALL_IMAGES, Recipe
+from lnoise.predictor import Prediction, Predictor
+from lnoise.recipes import FINE_TUNING, SMALL_IMAGES, Recipe
 from lnoise.scores import Scores
+from lnoise.view import View
 
 FORMAT_VERSION = 1
 AUTOCAST_TYPES = {"bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
@@ -25,10 +27,11 @@ class Classifier(LightningModule):
     """A network that is built once the data has told it the classes.
 
     Args:
-        network: CNN7, a timm name such as resnet18, or a class or function that takes the class count. From Python,
-            also a ready-made module. It gets pixels in [0, 1].
-        pretrained: Whether a network given by name starts from published weights. By default it does if the name has
-            a weights tag, as resnet18.a1_in1k has.
+        network: CNN7, a timm name such as resnet18, torchvision/NAME, or a class or function that takes the class
+            count. From Python, also a ready-made module. It gets pixels in [0, 1]. By default CNN7 for small images,
+            and a pretrained ResNet-18 for photos.
+        pretrained: Whether a network given by name starts from published weights, and so is fine-tuned. By default it
+            does on photos, and where the name has a weights tag, as resnet18.a1_in1k has.
         num_classes: The number of classes. By default it comes from the data.
     """
 
@@ -50,7 +53,11 @@ class Classifier(LightningModule):
         self._sources: list[Any] = [source]
         self._pretrained = pretrained
         self.classes: list[str] = [str(number) for number in range(num_classes or 0)]
-        self.recipe: Recipe = SMALL_IMAGES
+        self.view: View | None = None
+        self.is_photos = False
+        # What tells "none of these"; RunResults makes it when a fit ends.
+        self.calibration: dict[str, Tensor] | None = None
+        self._probe_size: int | None = 0
         self.seed = int(torch.randint(2**31, ()))
         self._layout_chosen = False
         self._scores: dict[str, Scores] = {}
@@ -87,15 +94,36 @@ class Classifier(LightningModule):
 
     def fresh_network(self, number: int, with_weights: bool = True, first: nn.Module | None = None) -> nn.Module:
         """An untrained network, the same on every rank and different for each `number`."""
-        source = self.recipe.network if self._sources[0] is None else self._sources[0]
-        pretrained = self._pretrained
-        if pretrained is None:
-            pretrained = isinstance(source, str) and (self.recipe.pretrained or "." in source)
+        source, size = self._source(self.is_photos), self.view.height if self.is_photos and self.view else None
+        pretrained = self._starts_pretrained(source)
         members = [] if first is None else [first]
         with torch.inference_mode(False), seeds.seeded_torch(torch.device("cpu"), self.seed, seeds.WEIGHTS, number):
             for place in range(len(members), self.network_count):
-                members.append(build_network(source, self.num_classes, pretrained and with_weights, place > 0))
+                members.append(build_network(source, self.num_classes, pretrained, with_weights, size, place > 0))
         return members[0] if len(members) == 1 else Ensemble(members)
+
+    def _source(self, is_photos: bool) -> Any:
+        return (FINE_TUNING if is_photos else SMALL_IMAGES).network if self._sources[0] is None else self._sources[0]
+
+    def _starts_pretrained(self, source: Any) -> bool:
+        if self._pretrained is not None:
+            return self._pretrained
+        return isinstance(source, str) and (self.is_photos or "." in source)
+
+    @property
+    def recipe(self) -> Recipe:
+        """Fine-tuning for a network that starts from published weights, or else training from scratch."""
+        described = self.hparams["network"]
+        by_argument = isinstance(described, dict) and described["init_args"].get("pretrained")
+        return FINE_TUNING if by_argument or self._starts_pretrained(self._source(self.is_photos)) else SMALL_IMAGES
+
+    def photo_size(self) -> int | None:
+        """The side of the input that the network is made for, if it says."""
+        if self._probe_size == 0:
+            with torch.random.fork_rng([]):
+                probe = self.members[0] if self.is_built else build_network(self._source(True), 2, False, False, None)
+            self._probe_size = getattr(probe, "image_size", None)
+        return self._probe_size
 
     def adopt_classes(self, feed: Feed) -> None:
         """Take the classes from the data, or check that they are the ones that the model has."""
@@ -108,11 +136,20 @@ class Classifier(LightningModule):
             self.classes = feed.classes
         require(self.num_classes >= 2, "the data has only one class; a classifier needs two or more")
 
+    def adopt(self, feed: Feed) -> None:
+        """Take the classes and the view from the training data, and build the network for them."""
+        self.adopt_classes(feed)
+        self.is_photos = self.is_photos if self.is_built else feed.is_photos
+        self.view = feed.view
+        self.build()
+
     def choose_layout(self, images: Tensor) -> None:
         if not self._layout_chosen:
             weight = next(self.network.parameters())
             outputs = prefer_channels_last(self.network, images[:1].to(weight)).shape[1:]
-            require(outputs == (self.num_classes,), f"the network gives {[*outputs]} outputs for {self.num_classes} classes")
+            require(
+                outputs == (self.num_classes,), f"the network gives {[*outputs]} outputs for {self.num_classes} classes"
+            )
             self._layout_chosen = True
 
     @property
@@ -132,14 +169,14 @@ class Classifier(LightningModule):
         return Batch(images, labels.long(), index.long(), self.autocast_to)
 
     @torch.no_grad()
-    def logits_of(self, feed: Feed, network: nn.Module | None = None) -> Tensor:
-        """Logits for the evaluation view of each sample of `feed`. The network is left as it was."""
+    def logits_of(self, feed: Feed, network: nn.Module | None = None, index: Tensor | None = None) -> Tensor:
+        """Logits for the evaluation view of each sample of `feed`, or of `index`. The network is left as it was."""
         network = self.network if network is None else network
         ranks.share_buffers(network)
         with evaluating(network):
             batches = (
-                Batch(images.to(self.device, self.dtype), index, index, self.autocast_to)
-                for index, images in feed.batches(feed.index)
+                Batch(images.to(self.device, self.dtype), part, part, self.autocast_to)
+                for part, images in feed.batches(feed.index if index is None else index)
             )
             return torch.cat([batch.through(network) for batch in batches])
 
@@ -151,8 +188,9 @@ class Classifier(LightningModule):
     def setup(self, stage: str) -> None:
         ranks.follow(self.trainer)
         datamodule = getattr(self.trainer, "datamodule", None)
-        self.classes = self.classes or getattr(datamodule, "classes", [])
-        if self.classes:
+        if not self.is_built and stage != "predict" and hasattr(datamodule, "train_set"):
+            self.adopt(datamodule.train_set)  # type: ignore[union-attr]
+        elif self.classes and not self.is_built and datamodule is None:
             self.build()
 
     def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> None:
@@ -161,11 +199,11 @@ class Classifier(LightningModule):
     def test_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> None:
         self._evaluate("test", self.trainer.test_dataloaders, batch, batch_idx, dataloader_idx)
 
-    def predict_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Tensor:
-        """Class probabilities for this rank's images."""
+    def predict_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Prediction:
+        """Class probabilities for this rank's images, and which of them fit no class."""
         images = batch if isinstance(batch, Tensor) else batch[0]
         self.choose_layout(images)
-        return self(images).float().softmax(1)
+        return Prediction(*Predictor(self.network, self.calibration)(images))
 
     def _evaluate(self, prefix: str, loaders: Any, own_batch: Any, batch_number: int, loader_number: int) -> None:
         loader = loaders[loader_number] if isinstance(loaders, list | tuple) else loaders
@@ -201,23 +239,26 @@ class Classifier(LightningModule):
         if (saved_data := getattr(getattr(self.trainer, "datamodule", None), "description", None)) is not None:
             checkpoint["lnoise_data"] = saved_data
         checkpoint["lnoise"] = {"format": FORMAT_VERSION, "method": specs.path_of(type(self)), "seed": self.seed}
+        checkpoint["lnoise"]["calibration"] = self.calibration
 
     def get_extra_state(self) -> Tensor:
         """What it takes to build the network, so that a state dict alone loads into a new method."""
-        text = json.dumps({"classes": self.classes, "recipe": self.recipe.name})
+        text = json.dumps({"classes": self.classes, "view": self.view and vars(self.view), "photos": self.is_photos})
         return torch.tensor(list(text.encode()), dtype=torch.uint8)
 
     def set_extra_state(self, state: Tensor) -> None:
         saved = json.loads(bytes(state.tolist()))
         require(self._may_be(saved["classes"]), _other_classes(saved["classes"], self.classes))
-        self.classes, self.recipe = saved["classes"], Recipe.named(saved["recipe"])
+        self.classes, self.is_photos = saved["classes"], saved["photos"]
+        self.view = saved["view"] and View(**saved["view"])
         self.build(with_weights=False)
 
     def _may_be(self, classes: list[str]) -> bool:
         return self.classes in ([], classes, [str(number) for number in range(len(classes))])
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        self.seed = saved_state(checkpoint)["seed"]
+        saved = saved_state(checkpoint)
+        self.seed, self.calibration = saved["seed"], saved["calibration"]
         self.set_extra_state(checkpoint["state_dict"]["_extra_state"])
         keys = {_eager(key): key for key in self.state_dict()}
         checkpoint["state_dict"] = {keys.get(key, key): value for key, value in checkpoint["state_dict"].items()}

@@ -9,7 +9,7 @@ from lnoise.callbacks.soft_label_ema import collect_predictions
 from lnoise.errors import require_range
 from lnoise.functional.divergences import entropy, jensen_shannon
 from lnoise.functional.losses import soft_label_losses
-from lnoise.functional.selection import masked_mean, spread_threshold
+from lnoise.functional.selection import masked_mean, moments, spread_threshold
 from lnoise.methods.base import Method, Phases
 
 
@@ -23,7 +23,7 @@ class GRIP(Method):
         soft_weight: w, the weight of the soft-label loss; cross-entropy gets the rest. 0 turns it off.
         entropy_weight: gamma, the weight of the entropy bonus. 0 turns it off.
         momentum: m, the share of a soft label that carries over to the next epoch. 0 turns the average off.
-        warm_up_epochs: t_m, the epochs before selection starts. By default 10% of the run.
+        warm_up_epochs: t_m, the epochs before selection starts. By default a quarter of the run, up to 10.
         deviations: alpha. Samples more than this many standard deviations above the mean divergence are noisy.
         deviation_ramp_epochs: The epochs over which alpha falls from 1 to its value. By default half the warm-up.
         relabel_threshold: tau. A noisy sample this close to its predicted class's soft label takes that class.
@@ -70,8 +70,12 @@ class GRIP(Method):
     def phases(self) -> Phases:
         return {WarmUp: {"epochs": self._warm_up}, SoftLabelEMA: {"momentum": self.momentum}}
 
+    def default_warm_up(self) -> int:
+        return min(10, self.scaled(None, 0.25))
+
     def on_stage_start(self) -> None:
         self.bank.allocate("distance", fill=torch.nan)
+        self.bank["moments"] = moments(self.bank["distance"])
 
     @property
     def soft_labels(self) -> Tensor:
@@ -93,22 +97,24 @@ class GRIP(Method):
             return -p.gather(1, labels[:, None])[:, 0].clamp(min=1e-30).log()
         return jensen_shannon(p, self.soft_labels[labels])
 
-    def on_train_epoch_start(self) -> None:
-        self.bank["threshold"] = spread_threshold(self.bank["distance"], self.alpha)  # Eq. 8
+    def _record(self, distance: Tensor, index: Tensor) -> None:
+        self.bank["moments"] += moments(distance) - moments(self.bank["distance"][index])
+        self.bank["distance"][index] = distance
 
     def loss(self, logits: Tensor, batch: Batch) -> Tensor:
         p, labels = logits.detach().softmax(1), batch.labels
         distance, kept = self.distance(p, labels), torch.ones_like(labels, dtype=torch.bool)
+        if self.epoch > 0:
+            self._record(distance, batch.index)
         if self.select and not self.warming_up and self.epoch > 0:
-            threshold = spread_threshold(distance, self.alpha) if self.per_batch else self.bank["threshold"]
+            # Eq. 8. A threshold that is fixed for the epoch, or lowered by relabelled samples, lets training collapse.
+            threshold = spread_threshold(moments(distance) if self.per_batch else self.bank["moments"], self.alpha)
             if self.relabel:  # Eq. 10 and 11
                 predicted = p.argmax(1)
                 close = jensen_shannon(p, self.soft_labels[predicted]) <= self.relabel_threshold
                 labels = torch.where((distance > threshold) & close, predicted, labels)
                 distance = self.distance(p, labels)
             kept = distance <= threshold  # Eq. 9
-        if self.epoch > 0:
-            self.bank["distance"][batch.index] = distance
         self.keep(batch, kept & (labels == batch.labels))
         collect_predictions(self.bank, p, labels)
         fit = masked_mean(soft_label_losses(logits, labels, self.soft_labels, self.soft_weight), kept)
@@ -117,4 +123,4 @@ class GRIP(Method):
     def rejects(self, beliefs: Tensor, labels: Tensor) -> Tensor:
         """Far from the soft label by Eq. 9, and believed to be of another class. Eq. 9 alone rejects on clean data."""
         distance = self.distance(beliefs, labels)
-        return (distance > spread_threshold(distance, self.deviations)) & super().rejects(beliefs, labels)
+        return (distance > spread_threshold(moments(distance), self.deviations)) & super().rejects(beliefs, labels)

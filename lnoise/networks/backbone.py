@@ -1,39 +1,101 @@
-"""timm's models, with their own normalisation as the first layer."""
+"""timm's and torchvision's models, with their own normalisation as the first layer."""
 
-import timm
+import re
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
+from torchvision import models
 
 from lnoise.errors import InputError, require
 
+TORCHVISION = "torchvision/"
+
 
 class Backbone(nn.Module):
-    """Any timm model.
+    """Any timm or torchvision model.
 
     Args:
         num_classes: The number of outputs.
-        name: The model's name, such as resnet18 or resnet50.tv_in1k.
+        name: A timm name, such as resnet50.tv_in1k, or a torchvision one, such as torchvision/vgg16 or
+            torchvision/resnet50.IMAGENET1K_V1.
         pretrained: Start from the model's published weights, with a new last layer.
+        image_size: The side of the input. By default the model's own.
+        kaiming_head: Start the last layer from Kaiming-normal weights and a zero bias, as GRIP's code does.
     """
 
     mean: Tensor
     std: Tensor
 
-    def __init__(self, num_classes: int, name: str = "resnet18", pretrained: bool = False) -> None:
+    def __init__(
+        self,
+        num_classes: int,
+        name: str = "resnet18",
+        pretrained: bool = False,
+        image_size: int | None = None,
+        kaiming_head: bool = False,
+    ) -> None:
         super().__init__()
-        require(timm.is_model(name), f"network {name!r} is not CNN7, a class path or a name in timm.list_models()")
+        create = _from_torchvision if name.startswith(TORCHVISION) else _from_timm
         try:
-            self.model = timm.create_model(name, pretrained=pretrained, num_classes=num_classes)
-        except (OSError, RuntimeError) as error:
-            raise InputError(f"cannot load {name}: {str(error).splitlines()[0]}") from error
-        config = timm.data.resolve_model_data_config(self.model)
-        self.image_size: int = config["input_size"][-1]
-        self.fixed_size = bool(self.model.pretrained_cfg.get("fixed_input_size"))  # type: ignore[union-attr,operator]
+            self.model, config = create(name.removeprefix(TORCHVISION), num_classes, pretrained, image_size)
+        except InputError:
+            raise
+        except Exception as error:  # Each hub and HTTP client has its own.
+            cause = str(error).strip().partition("\n")[0][:150]
+            advice = "; check the network, or set --model.pretrained false" if pretrained else ""
+            raise InputError(f"cannot load {name} ({cause}){advice}") from error
+        self.image_size: int = config["size"]
+        self.fixed_size: bool = config["fixed"]
         self.register_buffer("mean", torch.tensor(config["mean"]).view(1, -1, 1, 1))
         self.register_buffer("std", torch.tensor(config["std"]).view(1, -1, 1, 1))
+        if kaiming_head:
+            head = head_of(self.model)
+            nn.init.kaiming_normal_(head.weight)
+            if head.bias is not None:
+                nn.init.zeros_(head.bias)
 
     def forward(self, images: Tensor) -> Tensor:
         if self.fixed_size and images.shape[2:] != (self.image_size, self.image_size):
             images = interpolate(images, self.image_size, mode="bilinear")
         return self.model((images - self.mean) / self.std)
+
+
+def head_of(network: nn.Module) -> nn.Linear | nn.Conv2d:
+    """The layer that gives the logits."""
+    layers = [layer for layer in network.modules() if isinstance(layer, nn.Linear | nn.Conv2d)]
+    require(layers, "this needs a network that ends in a Linear or Conv2d layer")
+    return layers[-1]
+
+
+def _from_timm(name: str, num_classes: int, pretrained: bool, size: int | None) -> tuple[nn.Module, dict[str, Any]]:
+    import timm  # It takes a second to import, and most runs on small images never need it.
+
+    require(timm.is_model(name), f"network {name!r} is not CNN7, a class path, a timm name or {TORCHVISION}NAME")
+    published: Any = timm.models.get_pretrained_cfg(name) or timm.models.PretrainedCfg()
+    size, fixed = size or published.input_size[-1], published.fixed_input_size
+    options: dict[str, Any] = {"img_size": size} if fixed and size != published.input_size[-1] else {}
+    model = timm.create_model(name, pretrained=pretrained, num_classes=num_classes, **options)
+    return model, {"size": size, "fixed": fixed, "mean": published.mean, "std": published.std}
+
+
+def _from_torchvision(
+    name: str, num_classes: int, pretrained: bool, size: int | None
+) -> tuple[nn.Module, dict[str, Any]]:
+    name, _, tag = name.partition(".")
+    require(name in models.list_models(models), f"torchvision has no classifier named {name!r}")
+    weights = models.get_model_weights(name)[tag or "DEFAULT"]
+    preset, options = weights.transforms(), {}
+    if name in ("inception_v3", "googlenet"):
+        options = {"aux_logits": False, "transform_input": True, "init_weights": not pretrained}
+    fixed = name.startswith(("vit_", "maxvit"))
+    options |= {"image_size": preset.crop_size[0]} if name.startswith("vit_") else {}
+    model = models.get_model(name, num_classes=num_classes, **options)
+    if pretrained:
+        own, saved = model.state_dict(), weights.get_state_dict(check_hash=True)
+        # The first DenseNets were saved with "norm.1" where the model has "norm1".
+        saved = {re.sub(r"(denselayer\d+\.(?:norm|conv))\.", r"\1", key): value for key, value in saved.items()}
+        model.load_state_dict({k: v for k, v in saved.items() if k in own and own[k].shape == v.shape}, strict=False)
+    size = preset.crop_size[0] if fixed or size is None else size
+    return model, {"size": size, "fixed": fixed, "mean": preset.mean, "std": preset.std}

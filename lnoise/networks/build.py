@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from lnoise import networks, specs
 from lnoise.batch import evaluating
-from lnoise.errors import require
+from lnoise.networks.backbone import head_of
 
 NetworkCallable = Callable[[int], nn.Module]
 
@@ -26,24 +26,25 @@ def named_class(network: Any) -> Any:
     return getattr(networks, network) if isinstance(network, str) and network in networks.__all__ else network
 
 
-def build_network(source: Any, num_classes: int, pretrained: bool, new_head: bool = False) -> nn.Module:
-    """A new network. A ready-made one is copied, with `new_head` making the copy differ from it."""
+def build_network(
+    source: Any, num_classes: int, pretrained: bool, with_weights: bool, image_size: int | None, new_head: bool = False
+) -> nn.Module:
+    """A new network. A ready-made one is copied, with `new_head` making the copy differ from it.
+
+    Without `with_weights`, published weights are not fetched, since a checkpoint's are about to replace them.
+    """
     if isinstance(source, nn.Module):
         network = deepcopy(source)
         if new_head:
             head_of(network).reset_parameters()
-    elif isinstance(source, str) and source != specs.UNSAVED:
-        network = networks.Backbone(num_classes, source, pretrained)
-    else:
-        network = specs.factory(source, "network", specs.subclass_of(nn.Module))(num_classes)
-    return network
-
-
-def head_of(network: nn.Module) -> nn.Linear | nn.Conv2d:
-    """The layer that gives the logits."""
-    layers = [layer for layer in network.modules() if isinstance(layer, nn.Linear | nn.Conv2d)]
-    require(layers, "this needs a network that ends in a Linear or Conv2d layer")
-    return layers[-1]
+        return network
+    if isinstance(source, str) and source != specs.UNSAVED:
+        return networks.Backbone(num_classes, source, pretrained and with_weights, image_size)
+    make = specs.factory(source, "network", specs.subclass_of(nn.Module))
+    described = specs.describe(make)
+    if isinstance(described, dict) and described["class_path"] == "lnoise.Backbone":
+        return make(num_classes, pretrained=with_weights and (pretrained or described["init_args"]["pretrained"]))
+    return make(num_classes)
 
 
 def prefer_channels_last(network: nn.Module, example: Tensor) -> Tensor:

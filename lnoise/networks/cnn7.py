@@ -14,6 +14,8 @@ class CNN7(nn.Module):
         width: A factor on the first five convolutions' channels. 0.25 is about ten times as quick, for trying things.
     """
 
+    image_size = 32
+
     def __init__(self, num_classes: int, width: float = 1.0) -> None:
         super().__init__()
         require_range("width", width, 1 / 64)

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import f1_score, roc_auc_score
 from torch import Tensor
 
 COLUMNS = ["index", "split", "path", "given_label", "suggested_label", "verdict", "score"]
@@ -36,6 +35,8 @@ def ranked(table: pd.DataFrame) -> pd.DataFrame:
 
 def detection_quality(table: pd.DataFrame, corrupted: np.ndarray) -> dict[str, float]:
     """How well the table finds the samples known to be corrupted."""
+    from sklearn.metrics import f1_score, roc_auc_score  # Slow to import, and only runs with injected noise need it.
+
     table = table[table["verdict"] != "unreadable"]
     truth = corrupted[table["index"].to_numpy()]
     if truth.all() or not truth.any():

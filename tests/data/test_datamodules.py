@@ -106,4 +106,9 @@ def test_test_labels_match_by_name():
 
 def test_digits_need_no_download():
     digits = lnoise.Digits()
-    assert (len(digits.train_set), len(digits.val_set), len(digits.test_sets[0]), digits.num_classes) == (1294, 144, 359, 10)
+    assert (len(digits.train_set), len(digits.val_set), len(digits.test_sets[0]), digits.num_classes) == (
+        1294,
+        144,
+        359,
+        10,
+    )

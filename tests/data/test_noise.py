@@ -100,7 +100,9 @@ def test_held_out_classes_compose_with_flips():
 
 @pytest.mark.parametrize(("kind", "rate"), [("aggregate", 0.0901), ("random1", 0.1723), ("worst", 0.4021)])
 def test_real_human_labels(real_data, kind, rate):
-    assert lnoise.CIFAR10(real_data, noise=lnoise.HumanLabels(kind)).truth.realised_rate == pytest.approx(rate, abs=1e-4)
+    assert lnoise.CIFAR10(real_data, noise=lnoise.HumanLabels(kind)).truth.realised_rate == pytest.approx(
+        rate, abs=1e-4
+    )
 
 
 @pytest.mark.parametrize("kind", [lnoise.SVHNImages, lnoise.CIFAR100Images, lnoise.ImageNet32Images])

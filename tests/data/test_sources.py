@@ -72,7 +72,9 @@ def test_human_labels_are_downloaded_and_checked(published, server, monkeypatch)
 
 
 def test_svhn(server, monkeypatch):
-    scipy.io.savemat("served/t.mat", {"X": PIXELS.transpose(1, 2, 3, 0), "y": np.array([[10], [1], [2], [3], [4], [5]])})
+    scipy.io.savemat(
+        "served/t.mat", {"X": PIXELS.transpose(1, 2, 3, 0), "y": np.array([[10], [1], [2], [3], [4], [5]])}
+    )
     monkeypatch.setitem(datasets.SVHN.split_list, "train", [f"{server}t.mat", "t.mat", md5("served/t.mat")])
     corpus = sources.prepared(Path("root"), "svhn", "train")
     assert np.array_equal(corpus.images.pixels, PIXELS)

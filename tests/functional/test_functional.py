@@ -11,7 +11,7 @@ from scipy.stats import beta
 from lnoise.functional.divergences import entropy, jensen_shannon
 from lnoise.functional.losses import two_group_loss
 from lnoise.functional.schedules import linear_drop_rate, s2e_drop_rate, s2e_update
-from lnoise.functional.selection import masked_mean, small_loss, spread_threshold
+from lnoise.functional.selection import masked_mean, moments, small_loss, spread_threshold
 from lnoise.functional.warp import warp
 
 logit_rows = st.lists(st.floats(-500, 500), min_size=3, max_size=3).map(torch.tensor)
@@ -44,8 +44,8 @@ def test_an_empty_selection_has_zero_loss_and_gradient():
 
 
 def test_the_threshold_skips_unseen_samples():
-    assert spread_threshold(torch.tensor([1.0, math.nan, 2, 3]), 0.5) == pytest.approx(2.5)
-    assert spread_threshold(torch.tensor([1.0, math.nan]), 0.5) > 1e30
+    assert spread_threshold(moments(torch.tensor([1.0, math.nan, 2, 3])), 0.5) == pytest.approx(2.5)
+    assert spread_threshold(moments(torch.tensor([1.0, math.nan])), 0.5) > 1e30
 
 
 def test_each_group_is_averaged_by_itself():

@@ -26,7 +26,9 @@ def torchrun(folder, devices, nodes):
     launcher = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={devices}", f"--nnodes={nodes}"]
     launcher += ["--master-addr=127.0.0.1", f"--master-port={port}"]
     worker = ["-m", "tests.ddp_worker", str(devices), str(nodes)]
-    processes = [subprocess.Popen([*launcher, f"--node-rank={n}", *worker], cwd=folder, env=ENVIRONMENT) for n in range(nodes)]
+    processes = [
+        subprocess.Popen([*launcher, f"--node-rank={n}", *worker], cwd=folder, env=ENVIRONMENT) for n in range(nodes)
+    ]
     try:
         assert [process.wait(timeout=380) for process in processes] == [0] * nodes
     finally:
@@ -85,14 +87,18 @@ def test_the_command_line_starts_its_own_ranks():
     command = [sys.executable, "-m", "lnoise"]
     common = ["--trainer.devices=2", "--trainer.accelerator=cpu"]
     model = ["--model.network=tests.helpers.Tiny", "--trainer.max_epochs=3"]
-    subprocess.run([*command, "fit", *helpers.data_arguments(), *model, *common], env=ENVIRONMENT, check=True)
-    subprocess.run([*command, "predict", "--ckpt_path=runs/run_1/last.ckpt", *common], env=ENVIRONMENT, check=True)
+    helpers.write_folder("photos/train"), helpers.write_folder("photos/test", 19, seed=99)
+    photos = ["--data=ImageFolder", "--data.root=photos", "--data.image_size=12", "--data.batch_size=9"]
+    environment = ENVIRONMENT | {"LNOISE_CACHE": os.environ["LNOISE_CACHE"]}
+    subprocess.run([*command, "fit", *photos, *model, *common], env=environment, check=True)
+    new = ["--ckpt_path=runs/run_1/last.ckpt", "--images=photos/test"]
+    subprocess.run([*command, "predict", *new, *common], env=environment, check=True)
     assert [path.name for path in Path("runs").iterdir()] == ["run_1"]
     summary = json.loads(Path("runs/run_1/summary.json").read_text())
     predicted = pd.read_csv("runs/run_1/predictions.csv")
     assert summary["ranks"] == 2
     assert predicted["index"].tolist() == list(range(19))
-    truth = [helpers.CLASSES[index % 3] for index in range(19)]
+    truth = predicted["path"].str.split("/").str[0]
     assert (predicted["label"] == truth).mean() == pytest.approx(summary["test_accuracy"])
 
 

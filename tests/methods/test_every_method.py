@@ -39,7 +39,9 @@ def test_resume_from_every_epoch_gives_the_unbroken_run(name):
 
 def test_resume_within_an_epoch_gives_the_unbroken_run(name):
     unbroken, resumed = method(name, stateful=True), method(name, stateful=True)
-    steps = fit(unbroken, callbacks=[ModelCheckpoint("steps", "{step}", save_top_k=-1, every_n_train_steps=1)]).global_step
+    steps = fit(
+        unbroken, callbacks=[ModelCheckpoint("steps", "{step}", save_top_k=-1, every_n_train_steps=1)]
+    ).global_step
     fit(resumed, ckpt_path=f"steps/step={steps - 4}.ckpt")
     assert_same(state_of(resumed), state_of(unbroken))
 
@@ -70,7 +72,9 @@ def test_every_weight_gets_a_gradient_under_autocast(name):
     moved = set()
 
     def note(trainer, model, optimizer):
-        moved.update(key for key, weight in model.network.named_parameters() if weight.grad is not None and weight.grad.any())
+        moved.update(
+            key for key, weight in model.network.named_parameters() if weight.grad is not None and weight.grad.any()
+        )
 
     model = method(name)
     fit(model, precision="bf16-mixed", callbacks=[LambdaCallback(on_before_optimizer_step=note)])
@@ -117,7 +121,9 @@ def test_the_command_line_writes_a_whole_run_folder(name):
     settings = [f"--model.{key}={value}" for key, value in helpers.quick_settings(name).items()]
     noise = ["--data.noise=Symmetric", "--data.noise.rate=0.3"]
     run = [f"--trainer.max_epochs={EPOCHS}", "--trainer.default_root_dir=out"]
-    cli("fit", "--model", name, *settings, "--model.network=tests.helpers.Tiny", *helpers.data_arguments(), *noise, *run)
+    cli(
+        "fit", "--model", name, *settings, "--model.network=tests.helpers.Tiny", *helpers.data_arguments(), *noise, *run
+    )
     written = {"config.yaml", "metrics.csv", "last.ckpt", "best.ckpt", "label_issues.csv", "summary.json"}
     assert {path.name for path in Path("out").iterdir()} == written
 
@@ -138,8 +144,21 @@ def test_the_command_line_writes_a_whole_run_folder(name):
     assert tested["test_loss"] == pytest.approx(summary["test_loss"], abs=1e-3)
 
 
+def test_trains_on_an_image_folder(name):
+    helpers.write_folder("photos")
+    Path("photos/red/empty.jpg").touch()
+    model = method(name, stateful=True)
+    with pytest.warns(UserWarning, match="1 unreadable"):
+        table = fit(model, lnoise.ImageFolder("photos", image_size=12, batch_size=16, workers=1)).results.table
+    assert sorted(table["path"]) == sorted(path.relative_to("photos").as_posix() for path in Path("photos").glob("*/*"))
+    assert table.loc[table["verdict"] == "unreadable", "path"].tolist() == ["red/empty.jpg"]
+    assert_finite(model)
+
+
 def test_finds_flipped_labels(name):
     model = method(name, optimizer=partial(torch.optim.Adam, lr=0.03))
-    summary = fit(model, data(train=arrays(150), batch_size=32), max_epochs=10, enable_checkpointing=False).results.summary
+    summary = fit(
+        model, data(train=arrays(150), batch_size=32), max_epochs=10, enable_checkpointing=False
+    ).results.summary
     assert summary["detection_auroc"] > 0.95
     assert summary["test_accuracy"] > 0.9

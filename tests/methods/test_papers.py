@@ -7,9 +7,11 @@ from pathlib import Path
 import pytest
 import torch
 from lightning.pytorch.callbacks import EarlyStopping, LambdaCallback
+from scipy.spatial.distance import jensenshannon
 
 import lnoise
 from lnoise.functional.schedules import s2e_drop_rate
+from lnoise.functional.selection import spread_threshold
 from tests.helpers import Fixed, assert_same, at_epoch, data, fit, method
 
 SOFT = torch.tensor([[0.5, 0.25, 0.25], [0.1, 0.8, 0.1], [0.1, 0.1, 0.8]])
@@ -21,7 +23,9 @@ def grip(probabilities, epoch, **kwargs):
     model.network = Fixed(probabilities)
     batch = at_epoch(model, epoch, [0] * len(probabilities))
     model.warming_up = epoch < 10
-    model.bank.update(soft_labels=SOFT, prediction_sums=torch.zeros(3, 3), threshold=torch.tensor(0.1))
+    model.bank.update(soft_labels=SOFT, prediction_sums=torch.zeros(3, 3))
+    # A million earlier samples hold the threshold at 0.1.
+    model.bank["moments"] += torch.tensor([1e6, 1e5, 1e4])
     return model, model.step(batch).item()
 
 
@@ -43,7 +47,7 @@ def test_grip_keeps_relabels_and_discards():
     model, loss = grip([CLEAN, REVISABLE, DISCARDED], epoch=20)
     bonus = 0.5 * (entropy(CLEAN) + entropy(REVISABLE) + entropy(DISCARDED)) / 3
     assert loss == pytest.approx((fit_term(CLEAN, 0) + fit_term(REVISABLE, 1)) / 2 - bonus, abs=1e-6)
-    assert model.bank["distance"][1] == pytest.approx(0, abs=1e-6)
+    assert model.bank["distance"][1] == pytest.approx(jensenshannon(REVISABLE, SOFT[0], base=2) ** 2, abs=1e-6)
     assert_same(model.bank["prediction_sums"], torch.tensor([CLEAN, REVISABLE, [0.0] * 3]), 1e-6)
 
 
@@ -67,10 +71,11 @@ def test_grip_ablations(switch, expected):
 def test_grip_selects_after_the_warm_up_with_a_ramped_threshold():
     seen = []
 
-    def note(trainer, model, *_):
+    def note(trainer, model, batch, number):
         distances = model.bank["distance"][model.feed.index]
-        if _[-1] == 0 and model.epoch >= 2:
-            assert model.bank["threshold"] == pytest.approx(distances.mean() + model.alpha * distances.std(), abs=1e-6)
+        if number == 0 and model.epoch >= 2:
+            threshold = spread_threshold(model.bank["moments"], model.alpha)
+            assert threshold == pytest.approx(float(distances.mean() + model.alpha * distances.std()), abs=1e-6)
             seen.append(model.alpha)
 
     model = method("GRIP", warm_up_epochs=2, deviations=0.2, deviation_ramp_epochs=2)

@@ -1,16 +1,21 @@
 """Open-set noise: images that belong to no class."""
 
+import os
 from abc import abstractmethod
 from pathlib import Path
 
 import numpy as np
 
 from lnoise.data import sources
-from lnoise.data.corpus import NO_CLASS, Corpus
+from lnoise.data.corpus import NO_CLASS, Corpus, unlabelled_corpus
 from lnoise.data.imagenet32 import overlapping_labels, read_imagenet32
 from lnoise.data.images import Images
 from lnoise.data.noise.base import Noise, RatedNoise
 from lnoise.data.npz import corpus_of
+from lnoise.data.photos.cache import Cache, default_folder
+from lnoise.data.photos.listing import image_files
+from lnoise.data.photos.origins import Files
+from lnoise.data.photos.store import Photos
 from lnoise.errors import require
 
 CIFAR100_OVERLAP = {"truck": ["pickup_truck"]}
@@ -37,27 +42,43 @@ class _Replace(RatedNoise):
         corpus.expect(self.rate)
 
 
-class SVHNImages(_Replace):
+class _Public(_Replace):
+    """Outside images from a public data set.
+
+    Args:
+        root: Where data sets are kept. By default where the DataModule keeps them, or else `data`.
+    """
+
+    def __init__(self, rate: float, root: Path | None = None) -> None:
+        super().__init__(rate)
+        self.root = root
+
+    def prepared(self, name: str, corpus: Corpus) -> Corpus:
+        return sources.prepared(Path(self.root or corpus.root), name, "train")
+
+
+class SVHNImages(_Public):
     """Replace a share of each class's images with house numbers from SVHN (Netzer et al., 2011)."""
 
     def pool(self, corpus: Corpus) -> tuple[Images, np.ndarray]:
-        pool = sources.prepared(corpus.root, "svhn", "train")
+        pool = self.prepared("svhn", corpus)
         return pool.images, pool.used
 
 
-class CIFAR100Images(_Replace):
+class CIFAR100Images(_Public):
     """Replace a share of each class's images with CIFAR-100's, leaving out shared classes and pickup trucks.
 
     Args:
         strict: Where the data has trucks, also leave out buses, streetcars and tractors.
+        root: Where data sets are kept. By default where the DataModule keeps them, or else `data`.
     """
 
-    def __init__(self, rate: float, strict: bool = False) -> None:
-        super().__init__(rate)
+    def __init__(self, rate: float, strict: bool = False, root: Path | None = None) -> None:
+        super().__init__(rate, root)
         self.strict = strict
 
     def pool(self, corpus: Corpus) -> tuple[Images, np.ndarray]:
-        pool = sources.prepared(corpus.root, "cifar100", "train")
+        pool = self.prepared("cifar100", corpus)
         overlap = CIFAR100_STRICT_OVERLAP if self.strict else CIFAR100_OVERLAP
         left_out = {other for name in map(str.lower, corpus.classes) for other in (name, *overlap.get(name, ()))}
         return pool.images, np.flatnonzero(np.array([name not in left_out for name in pool.classes])[pool.labels])
@@ -83,7 +104,7 @@ class OwnImages(_Replace):
     """Replace a share of each class's images with images of your own.
 
     Args:
-        path: An .npz of `images` that belong to no class.
+        path: A folder of images, or an .npz of `images`, that belong to no class.
     """
 
     def __init__(self, rate: float, path: Path) -> None:
@@ -91,8 +112,16 @@ class OwnImages(_Replace):
         self.path = path
 
     def pool(self, corpus: Corpus) -> tuple[Images, np.ndarray]:
-        pool = corpus_of(Path(self.path), labelled=False)
+        path = Path(self.path)
+        pool = _folder(path, corpus.images) if path.is_dir() else corpus_of(path, labelled=False)
         return pool.images, pool.used
+
+
+def _folder(folder: Path, like: Images) -> Corpus:
+    cache_dir = like.cache.folder.parent if isinstance(like, Photos) else default_folder()
+    files, workers = Files(folder, list(image_files(folder)), folder / "*"), os.cpu_count() or 1
+    cache = Cache(files, like.view.short_side, cache_dir, True, workers)
+    return unlabelled_corpus(Photos(cache, like.view, None, workers))
 
 
 class HeldOutClasses(Noise):

@@ -1,0 +1,66 @@
+"""Adding to a finished run's checkpoints what they need to answer "none of these"."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import torch
+from lightning import Trainer
+from torch import Tensor
+
+from lnoise import files
+from lnoise.predictor import Features, calibrate
+
+KNOWN_IMAGES, KNOWN_PER_CLASS, HELD_OUT_IMAGES = 1000, 10, 300
+
+
+def calibration(method: Any, clean: pd.DataFrame) -> dict[str, Tensor] | None:
+    """From a sample of the `clean` rows of the table of label issues. None if there are too few."""
+    shuffled = clean.sort_values("index").sample(frac=1, random_state=0)
+    per_class = max(KNOWN_PER_CLASS, KNOWN_IMAGES // method.num_classes)
+    known = torch.tensor(
+        shuffled[shuffled["split"] == "train"].groupby("given_label").head(per_class)["index"].tolist()
+    )
+    if len(known) < 2:
+        return None
+    features, validation = Features(method.network), method.validation_feed
+    known_features = method.logits_of(method.feed, features, known)
+    held_out = known_features[:0]
+    if validation is not None:
+        index = validation.index[:: len(validation.index) // HELD_OUT_IMAGES + 1]
+        held_out = method.logits_of(validation, features, index)
+        # Validation labels are noisy too, so only images that the model agrees with count as fitting a class.
+        agrees = method.logits_of(validation, index=index).argmax(1) == validation.labels[index].to(method.device)
+        held_out = held_out[agrees]
+    return calibrate(known_features, held_out)
+
+
+def checkpoint_at(trainer: Trainer, path: Path) -> dict[str, Any] | None:
+    """The weights and step of a checkpoint that rank 0 has, on every rank."""
+    found = None
+    if trainer.is_global_zero and path.exists():
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+        found = {key: checkpoint[key] for key in ("state_dict", "global_step")}
+    return trainer.strategy.broadcast(found)
+
+
+@contextmanager
+def weights_of(checkpoint: dict[str, Any], method: Any) -> Iterator[None]:
+    own = {key: value.clone() for key, value in method.state_dict().items()}
+    # By position, since a compiled network's keys differ from the checkpoint's.
+    method.load_state_dict(dict(zip(own, checkpoint["state_dict"].values(), strict=True)))
+    yield
+    method.load_state_dict(own)
+
+
+def store_calibration(
+    trainer: Trainer, path: Path, values: dict[str, Tensor] | None, only_at_step: int | None = None
+) -> None:
+    if trainer.is_global_zero and path.exists():
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
+        if only_at_step in (None, checkpoint["global_step"]):
+            checkpoint["lnoise"]["calibration"] = values
+            with files.atomic(path) as scratch:
+                torch.save(checkpoint, scratch)

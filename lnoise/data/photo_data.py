@@ -1,0 +1,127 @@
+"""What the DataModules for photos share."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from lightning.pytorch.utilities import rank_zero_warn
+
+from lnoise.data.base import NoisyData
+from lnoise.data.corpus import Corpus, unlabelled_corpus
+from lnoise.data.npz import numbered
+from lnoise.data.photos.cache import Cache, default_folder
+from lnoise.data.photos.listing import image_files, labelled_files
+from lnoise.data.photos.origins import Files, Origin
+from lnoise.data.photos.store import Photos
+from lnoise.data.split import Loader
+from lnoise.errors import require, require_range
+from lnoise.view import View
+
+DEFAULT_SIZE = 224
+CROP_SHARE = 0.875
+
+
+class PhotoData(NoisyData):
+    """Images of any size, decoded once into a cache on disk.
+
+    Args:
+        image_size: The side of the network's input. By default the network's own, or else 224.
+        resize: The short side that images are scaled to before cropping. By default `image_size` / 0.875. With `crop`
+            off and no `resize`, the whole image is stretched to `image_size`.
+        min_crop_area: The least share of an image that a random crop covers. None for crops of `image_size` pixels.
+        cache: Keep decoded images on disk. False decodes them in every epoch, as happens where they would not fit.
+        cache_dir: Where to keep them. By default $LNOISE_CACHE, or else ~/.cache/lnoise.
+        workers: The threads that decode and crop. By default one per core, up to 16.
+        batch_size: The size of a batch over all devices.
+    """
+
+    def __init__(
+        self,
+        image_size: int | None = None,
+        resize: int | None = None,
+        min_crop_area: float | None = 0.35,
+        cache: bool = True,
+        cache_dir: Path | None = None,
+        workers: int | None = None,
+        batch_size: int = 32,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(batch_size=batch_size, **kwargs)
+        require_range("image_size", image_size, 1, 4096)
+        require_range("resize", resize, image_size or 1, 8192)
+        require_range("min_crop_area", min_crop_area, 0.001, 1)
+        require_range("workers", workers, 1)
+        self.image_size, self.resize, self.min_crop_area = image_size, resize, min_crop_area
+        self.cache, self.cache_dir = cache, Path(cache_dir or default_folder())
+        self.workers = workers or min(16, os.cpu_count() or 1)
+        self.view = self._view_for(DEFAULT_SIZE)
+
+    def _view_for(self, network_size: int) -> View:
+        size = self.image_size or min(network_size, self.resize or network_size)
+        return View(size, size, self.resize or (round(size / CROP_SHARE) if self.crop else None))
+
+    def adapt_to(self, model: Any) -> None:
+        """Take the view that the model was trained with, or else its network's input size."""
+        if not hasattr(model, "photo_size"):
+            return
+        if model.view is not None and self.image_size is None:
+            view = model.view
+        else:
+            view = self._view_for(self.image_size or model.photo_size() or DEFAULT_SIZE)
+        if view != self.view:
+            self.view = view
+            self.forget()
+
+    def photos(self, origin: Origin) -> Photos:
+        cache = Cache(origin, self.view.short_side, self.cache_dir, self.cache, self.workers)
+        if cache.unreadable:
+            position, reason = min(cache.unreadable.items())
+            example = f"{origin.path(position) or f'item {position}'}: {reason}"
+            require(len(cache.unreadable) < len(origin.keys), f"none of the images can be read, such as {example}")
+            rank_zero_warn(f"{len(cache.unreadable)} unreadable images are left out, such as {example}")
+        return Photos(cache, self.view, self.min_crop_area, self.workers)
+
+    def labelled(self, files: Files, names: Sequence[str], classes: list[str] | None = None, name: str = "") -> Corpus:
+        """A corpus of files and their class names. Given `classes`, the labels are made to number those."""
+        photos = self.photos(files)
+        corpus = named_corpus(photos, names, np.arange(len(photos)), classes, str(files.identity))
+        corpus.name = name
+        return corpus
+
+    def class_folders(self, folder: Path, root: Path, classes: list[str] | None = None, name: str = "") -> Corpus:
+        self.require_cache_outside(folder)
+        paths, names = labelled_files(folder, root)
+        require(paths, f"{folder} has no class folders with images in them; it needs one folder per class")
+        return self.labelled(Files(root, paths, folder), names, classes, name)
+
+    def unlabelled(self, folder: Path) -> Loader:
+        """Every image in a folder, at any depth."""
+        self.require_cache_outside(folder)
+        paths = list(image_files(folder)) if not folder.is_file() else [folder.name]
+        require(paths, f"there are no images in {folder}")
+        photos = self.photos(Files(folder.parent if folder.is_file() else folder, paths, folder / "*"))
+        return self.whole_loader(unlabelled_corpus(photos))
+
+    def require_cache_outside(self, folder: Path) -> None:
+        cache, folder = self.cache_dir.resolve(), folder.resolve()
+        inside = cache.is_relative_to(folder) and not str(cache.relative_to(folder)).startswith(".")
+        require(not inside and cache != folder, f"cache_dir {self.cache_dir} is among the images; choose one outside")
+
+
+def named_corpus(
+    photos: Photos, names: Sequence[str], positions: np.ndarray, classes: list[str] | None, where: str
+) -> Corpus:
+    """The images at `positions`, labelled by name. Without `classes`, they are those that have a readable image."""
+    readable = np.setdiff1d(positions, list(photos.unreadable))
+    require(len(readable), f"none of the images of {where} can be read")
+    found = sorted({names[position] for position in readable.tolist()})
+    number_of = {name: number for number, name in enumerate(found)}
+    labels = np.zeros(len(photos), np.int64)
+    given = np.array([number_of[names[position]] for position in readable.tolist()])
+    labels[readable], classes = numbered(given, found, classes, where)
+    corpus = Corpus(photos, labels, classes)
+    corpus.used = readable
+    corpus.unreadable = {position: names[position] for position in np.setdiff1d(positions, readable).tolist()}
+    return corpus

@@ -1,0 +1,1 @@
+"""Images of any size: finding, decoding, caching and cropping them."""

@@ -1,0 +1,48 @@
+"""Writing a model that runs without lnoise."""
+
+import json
+from copy import deepcopy
+from importlib.util import find_spec
+from pathlib import Path
+
+import torch
+
+from lnoise import files
+from lnoise.errors import require
+from lnoise.methods.classifier import Classifier
+from lnoise.predictor import Predictor
+
+OUTPUTS = ["probabilities", "none_of_these"]
+
+
+def export(model: Classifier, path: Path | str) -> None:
+    """Write a `torch.export` program (.pt2) or an ONNX model (.onnx), with its class names and preprocessing inside."""
+    path = Path(path)
+    require(path.suffix in (".pt2", ".onnx"), f"{path} must end in .pt2 or .onnx")
+    require(model.is_built and model.view is not None, "only a trained model can be exported")
+    assert model.view is not None
+    network = deepcopy(getattr(model.network, "_orig_mod", model.network))
+    network.to("cpu", torch.float32, memory_format=torch.contiguous_format)
+    predictor = Predictor(network, model.calibration).eval().requires_grad_(False)
+    description = json.dumps(
+        {
+            "classes": model.classes,
+            "input": "float32, N x 3 x H x W, RGB in [0, 1]; bilinear resize with antialiasing; no normalisation",
+            **model.view.steps(),
+            "outputs": OUTPUTS,
+        }
+    )
+    example = (torch.zeros(2, 3, *model.view.size),)
+    program = torch.export.export(predictor, example, dynamic_shapes=({0: torch.export.Dim.DYNAMIC},))
+    if path.suffix == ".pt2":
+        # Example inputs would be stored as a pickle.
+        program.example_inputs = None
+        with files.atomic(path) as scratch:
+            torch.export.save(program, scratch, extra_files={"lnoise.json": description})
+        return
+    require(find_spec("onnxscript"), "ONNX needs the `onnx` extra: pip install '.[onnx]' in lnoise's folder")
+    converted = torch.onnx.export(program, input_names=["images"], output_names=OUTPUTS, verbose=False)
+    assert converted is not None
+    converted.model.metadata_props["lnoise.json"] = description
+    with files.atomic(path) as scratch:
+        converted.save(scratch, external_data=False)

@@ -1,0 +1,72 @@
+import re
+import shutil
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+import torchvision
+from PIL import Image
+
+import lnoise
+from lnoise.checkpoints import load_method
+from tests.helpers import ROOT, assert_same, cli, fit, method, write_folder
+
+
+@pytest.fixture
+def trained():
+    model = method("GRIP", network=partial(lnoise.CNN7, width=0.125), optimizer=None)
+    fit(model, lnoise.ImageFolder(write_folder("photos", 90), image_size=16, batch_size=16), max_epochs=8)
+    write_folder("new", 12, seed=500)
+    Image.fromarray(np.indices((24, 24)).sum(0) // 4 % 2 == 0).save("new/chessboard.png")
+    Path("new/bad.jpg").touch()
+    with pytest.warns(UserWarning, match="unreadable"):
+        cli("predict", "--ckpt_path=out/last.ckpt", "--images=new", "--trainer.precision=32-true")
+    return pd.read_csv("out/predictions.csv", index_col="path")
+
+
+def test_predict_names_classes_and_can_answer_none_of_these(trained):
+    assert trained.loc[["bad.jpg", "chessboard.png"], "verdict"].tolist() == ["unreadable", "none of these"]
+    known = trained.drop(["bad.jpg", "chessboard.png"])
+    assert known["label"].tolist() == [path.split("/")[0] for path in known.index]
+    assert (known["verdict"] == "fits").mean() > 0.7
+    assert (known["confidence"] >= known["confidence_2"]).all()
+    assert load_method("out/best.ckpt").calibration is not None
+
+
+@pytest.mark.parametrize("suffix", ["pt2", "onnx"])
+def test_the_documented_code_predicts_the_same_without_lnoise(trained, suffix):
+    cli("export", "--ckpt_path=out/last.ckpt", f"--out=model.{suffix}")
+    shutil.rmtree("out")
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/shipping.md").read_text(), re.DOTALL)
+    example = next(code for code in examples if f"model.{suffix}" in code)
+    paths = trained.index.drop("bad.jpg")
+    script = f"import sys; sys.modules['lnoise'] = None\npaths = {[f'new/{path}' for path in paths]}\n{example}"
+    printed = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True).stdout
+    labels, confidences, none = zip(*(line.split()[1:] for line in printed.splitlines()), strict=True)
+    expected = trained.loc[paths]
+    assert list(labels) == expected["label"].tolist()
+    assert list(map(float, confidences)) == pytest.approx(expected["confidence"].tolist(), abs=0.02)
+    assert [flag == "True" for flag in none] == (expected["verdict"] == "none of these").tolist()
+
+
+def test_a_torchvision_model_keeps_its_published_weights_and_normalisation(monkeypatch):
+    published = torchvision.models.squeezenet1_1().state_dict()
+    monkeypatch.setattr(torchvision.models.WeightsEnum, "get_state_dict", lambda *_, **__: published)
+    network = lnoise.Backbone(3, "torchvision/squeezenet1_1", pretrained=True)
+    assert_same(network.model.features[0].weight.data, published["features.0.weight"])
+    assert network.mean.flatten().tolist() == pytest.approx([0.485, 0.456, 0.406])
+    assert (network.image_size, network(torch.rand(1, 3, 64, 64)).shape) == (224, (1, 3))
+
+
+@pytest.mark.parametrize(
+    ("name", "size"), [("vgg16", 224), ("torchvision/inception_v3", 299), ("inception_resnet_v2", 299)]
+)
+def test_backbones_know_their_input_size(name, size):
+    with torch.device("meta"):
+        network = lnoise.Backbone(5, name)
+        assert (network.image_size, network(torch.rand(2, 3, size, size)).shape) == (size, (2, 5))
