@@ -25,6 +25,15 @@ class Batch:
     def __len__(self) -> int:
         return len(self.index)
 
+    def all_images(self) -> Tensor:
+        """The whole batch's images, for mixing them."""
+        return ranks.gather(self.images, len(self))
+
+    def of(self, all_images: Tensor) -> "Batch":
+        """A batch of other images, such as mixed ones, to pass `through` a network. Its labels mean nothing."""
+        rows = torch.arange(len(all_images), device=self.index.device)
+        return Batch(ranks.own(all_images), rows, rows, self.autocast_to)
+
     def through(self, network: nn.Module) -> Tensor:
         """The network's float32 output for the whole batch."""
         # BatchNorm cannot take statistics of a single image.

@@ -172,7 +172,9 @@ def run() -> None:
     peek.add_argument("--data")
     peek.add_argument("--images")
     known = peek.parse_known_args()[0]
-    saved = [*_saved_arguments(sys.argv[1], known.ckpt_path, bool(known.data or known.images))] if known.ckpt_path else []
+    saved = (
+        [*_saved_arguments(sys.argv[1], known.ckpt_path, bool(known.data or known.images))] if known.ckpt_path else []
+    )
     try:
         CLI(saved + (["--data=lnoise.ImageFolder", f"--data.root={known.images}"] if known.images else []))
     except ValueError as error:

@@ -59,6 +59,10 @@ class Feed(ABC):
         """
         return None
 
+    def views(self, index: Tensor, draw: tuple[int, int]) -> Tensor:
+        """Augmented images."""
+        return self.read(index, self.boxes(index, draw))
+
     def batches(self, index: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
         """Each batch of `index` in turn, with this rank's share of its evaluation views."""
         for part in index.split(self.batch_size) if len(index) else ():

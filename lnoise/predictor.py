@@ -1,14 +1,12 @@
 """Predictions, with "none of these" for an image unlike those that the model was trained on."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from lnoise.networks.backbone import head_of
+from lnoise.networks.heads import head_of, tapping_input
 
 NEIGHBOURS = 3
 REFUSED_SHARE = 0.05
@@ -19,18 +17,6 @@ class Prediction(NamedTuple):
     none_of_these: Tensor
 
 
-@contextmanager
-def tapping_features(network: nn.Module) -> Iterator[list[Tensor]]:
-    """A list that receives, at each pass, what the network's last layer is given."""
-    taken: list[Tensor] = []
-
-    def take(_: nn.Module, inputs: tuple[Tensor, ...]) -> None:
-        taken.append(inputs[0].flatten(2).mean(2) if inputs[0].ndim > 2 else inputs[0])
-
-    with head_of(network).register_forward_pre_hook(take):
-        yield taken
-
-
 class Features(nn.Module):
     """A network's last features, in place of its logits."""
 
@@ -39,7 +25,7 @@ class Features(nn.Module):
         self.network = network
 
     def forward(self, images: Tensor) -> Tensor:
-        with tapping_features(self.network) as taken:
+        with tapping_input(head_of(self.network)) as taken:
             logits = self.network(images)
         return taken[-1] if taken else logits
 
@@ -75,6 +61,6 @@ class Predictor(nn.Module):
         if not self.is_calibrated:
             probabilities = self.network(images).float().softmax(1)
             return probabilities, torch.zeros_like(probabilities[:, 0], dtype=torch.bool)
-        with tapping_features(self.network) as taken:
+        with tapping_input(head_of(self.network)) as taken:
             logits = self.network(images)
         return logits.float().softmax(1), similarities(taken[-1] if taken else logits, self.known) < self.threshold

@@ -8,7 +8,7 @@ from torch import nn
 from torch.optim import Adam, AdamW, Optimizer
 
 from lnoise.networks import CNN7
-from lnoise.networks.backbone import head_of
+from lnoise.networks.heads import head_of
 from lnoise.schedulers import LinearDecay, Schedule, WarmCosine
 
 

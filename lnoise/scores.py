@@ -10,8 +10,14 @@ class Scores:
 
     def __init__(self, num_classes: int, device: torch.device) -> None:
         self._totals = torch.zeros(num_classes, 4, device=device)
+        self._member_correct: Tensor | None = None
 
     def add(self, logits: Tensor, labels: Tensor) -> None:
+        """Logits are N x C, or N x networks x C."""
+        if logits.ndim == 3:
+            correct = (logits.argmax(2) == labels[:, None]).float().mean(1).sum()
+            self._member_correct = correct if self._member_correct is None else self._member_correct + correct
+            logits = logits.mean(1)
         in_top_five = (logits.topk(min(5, logits.shape[1])).indices == labels[:, None]).any(1)
         losses = cross_entropy(logits, labels, reduction="none")
         columns = torch.ones_like(losses), losses, logits.argmax(1) == labels, in_top_five
@@ -24,6 +30,8 @@ class Scores:
         count, loss, correct, in_top_five = self._totals.double().sum(0).tolist()
         present = [accuracy for accuracy in self.per_class() if accuracy is not None]
         values = {"accuracy": correct / count, "loss": loss / count, "class_accuracy": sum(present) / len(present)}
+        if self._member_correct is not None:
+            values["member_accuracy"] = float(self._member_correct) / count
         if len(self._totals) > 5:
             values["top5_accuracy"] = in_top_five / count
         return {f"{prefix}_{name}": value for name, value in values.items()}

@@ -3,6 +3,7 @@
 import sys
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import numpy as np
@@ -71,7 +72,9 @@ def quick_settings(name):
     kind, settings = getattr(lnoise, name), {}
     if issubclass(kind, lnoise.S2E):
         settings |= {"rounds": 2, "candidates": 1, "trial_epochs": 2}
-    if issubclass(kind, methods.small_loss.KnownRate):
+    if name == "SELFIE":
+        settings |= {"restarts": 1}
+    if issubclass(kind, methods.parts.small_loss.NeedsRate):
         settings |= {"noise_rate": 0.3}
     return settings
 
@@ -106,14 +109,17 @@ def assert_same(first, second, tolerance=0.0):
     torch.testing.assert_close(first, second, rtol=tolerance, atol=tolerance, equal_nan=True)
 
 
-def at_epoch(model, epoch, labels, num_classes=3, epochs=200):
+def at_epoch(model, epoch, labels, num_classes=3, epochs=200, stages=1):
     """Put a method without a Trainer in an epoch. Returns a batch whose "images" are fed to its network as they are."""
     model.classes = [str(number) for number in range(num_classes)]
-    model.timeline = Timeline([epochs])
+    model.timeline = Timeline([epochs] * stages)
     model.timeline.locate = lambda _: (0, epoch)
     model.bank.size = len(labels)
-    model.begin_stage()
     labels = torch.as_tensor(labels)
+    model.feed = SimpleNamespace(
+        labels=labels, index=torch.arange(len(labels)), batch_size=len(labels), noise_rate=None
+    )
+    model.begin_stage()
     return Batch(torch.zeros(len(labels), 1), labels, torch.arange(len(labels)))
 
 

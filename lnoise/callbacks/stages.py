@@ -32,8 +32,7 @@ class Timeline:
         if trainer.max_epochs >= 0 or trainer.max_steps < 0:
             epochs = max(1, trainer.max_epochs) if trainer.max_epochs >= 0 else method.recipe.epochs
         else:
-            batches = math.ceil(len(method.feed.index) / method.feed.batch_size)
-            limit = trainer.limit_train_batches
+            batches, limit = method.batches_per_epoch, trainer.limit_train_batches
             batches = max(1, min(batches, limit) if isinstance(limit, int) else int(batches * limit))
             budget = math.ceil(trainer.max_steps / math.ceil(batches / trainer.accumulate_grad_batches))
             epochs = next((n for n in range(budget, 0, -1) if n + sum(method.earlier_stages(n)) <= budget), 1)

@@ -131,24 +131,29 @@ class NoisyData(LightningDataModule):
     def train_set(self) -> Split:
         positions = np.setdiff1d(self._corpus.used, self._held_out)
         flip, augments = self.flips_by_default if self.flip is None else self.flip, self.transform is None
-        split = Split(self._corpus, positions, self.batch_size, self.seed, self.crop and augments, flip and augments)
-        split.noise_rate = self._truth and self._truth.expected_rate
+        split = self._split(self._corpus, positions, self.crop and augments, flip and augments)
+        split.noise_rate, split.transform = self._truth and self._truth.expected_rate, self.transform
         return split
 
     @cached_property
     def val_set(self) -> Split | None:
         if self._given_val:
             return self._evaluation_split(self._given_val)
-        return Split(self._corpus, self._held_out, self.batch_size, self.seed) if len(self._held_out) else None
+        return self._split(self._corpus, self._held_out) if len(self._held_out) else None
 
     @cached_property
     def test_sets(self) -> list[Split]:
         return [self._evaluation_split(corpus) for corpus in self._corpus and self.load_tests(self._input_classes)]
 
+    def _split(self, corpus: Corpus, positions: np.ndarray, crop: bool = False, flip: bool = False) -> Split:
+        split = Split(corpus, positions, self.batch_size, self.seed, crop, flip)
+        split.eval_transform = self.eval_transform
+        return split
+
     def _evaluation_split(self, corpus: Corpus) -> Split:
         # Noise may have held the last classes out.
         positions, corpus.classes = corpus.used[corpus.labels[corpus.used] < self.num_classes], self.classes
-        return Split(corpus, positions, self.batch_size, self.seed)
+        return self._split(corpus, positions)
 
     @property
     def classes(self) -> list[str]:
@@ -172,8 +177,7 @@ class NoisyData(LightningDataModule):
     def loader(self, split: Split, training: bool = False) -> Loader:
         ranks.follow(self.trainer)
         split.to(self.device if self.trainer is None else self.trainer.strategy.root_device)
-        transform = self.transform if training else self.eval_transform
-        return Loader(split, training, self.with_index, transform, self._standardise if self.normalize else None)
+        return Loader(split, training, self.with_index, self._standardise if self.normalize else None)
 
     def train_dataloader(self) -> Loader:
         return self.loader(self.train_set, training=True)
@@ -193,4 +197,4 @@ class NoisyData(LightningDataModule):
         return self.loader(self.test_sets[0]) if self.test_sets else self.whole_loader(self._corpus)
 
     def whole_loader(self, corpus: Corpus) -> Loader:
-        return self.loader(Split(corpus, corpus.used, self.batch_size, self.seed))
+        return self.loader(self._split(corpus, corpus.used))

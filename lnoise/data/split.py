@@ -17,7 +17,10 @@ from lnoise.feed import Feed, checksum
 
 
 class Split(Feed, Dataset[tuple[Tensor, int, int]]):
-    """Part of a corpus. As a PyTorch data set it gives (image, label, index), without augmentation."""
+    """Part of a corpus. As a PyTorch data set it gives (image, label, index), with no `crop` or `flip`."""
+
+    transform: Callable[..., Any] | None = None
+    eval_transform: Callable[..., Any] | None = None
 
     def __init__(
         self, corpus: Corpus, positions: Any, batch_size: int, seed: int, crop: bool = False, flip: bool = False
@@ -34,10 +37,20 @@ class Split(Feed, Dataset[tuple[Tensor, int, int]]):
 
     def __getitem__(self, item: int) -> tuple[Tensor, int, int]:
         position = self.index[item]
-        return self.read(position[None])[0], int(self.labels[position]), int(position)
+        image = self._transformed(position[None], self.transform) if self.transform else self.read(position[None])
+        return image[0], int(self.labels[position]), int(position)
 
     def read(self, index: Tensor, boxes: Tensor | None = None) -> Tensor:
+        if self.eval_transform and boxes is None:
+            return self._transformed(index, self.eval_transform)
         return self.images.read(index.to(self.images.device), boxes)
+
+    def views(self, index: Tensor, draw: tuple[int, int]) -> Tensor:
+        return self._transformed(index, self.transform) if self.transform else super().views(index, draw)
+
+    def _transformed(self, index: Tensor, transform: Callable[..., Any]) -> Tensor:
+        views = [transform(self.images.picture(position)) for position in index.tolist()]
+        return default_collate([to_tensor(view) if hasattr(view, "getbands") else view for view in views])
 
     def boxes(self, index: Tensor, draw: tuple[int, int] | None = None) -> Tensor | None:
         if not (self.crop or self.flip):
@@ -91,11 +104,10 @@ class Loader:
         dataset: Split,
         training: bool,
         with_index: bool = True,
-        transform: Callable[..., Any] | None = None,
         finish: Callable[[Tensor], Tensor] | None = None,
     ) -> None:
         self.dataset, self.training, self.with_index = dataset, training, with_index
-        self.transform, self.finish = transform, finish
+        self.finish = finish
         self.batch_size = dataset.batch_size
         self._next_epoch = 0
         self._progress = self._resume = (0, 0)
@@ -127,11 +139,7 @@ class Loader:
 
     def _batch(self, index: Tensor, epoch: int) -> tuple[Tensor, ...]:
         split = self.dataset
-        if self.transform is None:
-            images = split.read(index, split.boxes(index, (epoch, 0)))
-        else:
-            views = [self.transform(split.images.picture(position)) for position in index.tolist()]
-            images = default_collate([to_tensor(view) if hasattr(view, "getbands") else view for view in views])
+        images = split.views(index, (epoch, 0))
         images = images if self.finish is None else self.finish(images)
         return (images, split.labels[index], index) if self.with_index else (images, split.labels[index])
 

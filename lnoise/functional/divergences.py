@@ -21,3 +21,9 @@ def jensen_shannon(p: Tensor, q: Tensor) -> Tensor:
     middle = (p + q) / 2
     nats = (torch.xlogy(p, p) + torch.xlogy(q, q)) / 2 - torch.xlogy(middle, middle)
     return (nats.sum(-1) / math.log(2)).clamp(0, 1)
+
+
+def symmetric_kl(first_logits: Tensor, second_logits: Tensor) -> Tensor:
+    """KL(p || q) + KL(q || p)."""
+    log_p, log_q = first_logits.float().log_softmax(-1), second_logits.float().log_softmax(-1)
+    return ((log_p.exp() - log_q.exp()) * (log_p - log_q)).sum(-1)

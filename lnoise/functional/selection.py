@@ -37,3 +37,8 @@ def spread_threshold(totals: Tensor, deviations: float) -> Tensor:
     count, total, squares = totals
     variance = (squares - total * total / count).clamp(min=0) / (count - 1)
     return torch.where(count > 1, total / count + deviations * variance.sqrt(), math.inf).float()
+
+
+def small_loss_within(losses: Tensor, among: Tensor, drop_rate: float) -> Tensor:
+    """Of the samples in the mask `among`, the floor((1 - D) n) with the smallest losses, which may be none."""
+    return ranks_of(losses.where(among, math.inf)) < ((1 - drop_rate) * among.sum() + 1e-4).floor()

@@ -1,7 +1,9 @@
 """What every method shares while it trains. A method adds its equations in `loss` or `step`."""
 
 import inspect
+import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +11,7 @@ import numpy as np
 import torch
 from lightning import Callback
 from lightning.pytorch.cli import LRSchedulerCallable, OptimizerCallable
-from torch import Tensor
+from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import CyclicLR, LRScheduler, OneCycleLR, ReduceLROnPlateau
 
@@ -42,6 +44,9 @@ class Method(Classifier):
         super().__init__(**kwargs)
         self._optimizer, self._lr_scheduler = optimizer, lr_scheduler
         self.bank = Bank()
+        self.batch_number = 0
+        self._idle: set[nn.Module] = set()
+        self._active: set[nn.Module] = set()
         self._saved_plateau: dict[str, Any] | None = None
         self._own_callbacks: dict[type[Callback], Callback] = {}
         self.timeline = Timeline([1])
@@ -69,6 +74,17 @@ class Method(Classifier):
 
     def on_stage_start(self) -> None:
         """Allocate state in the bank. The network, optimiser and schedule are fresh."""
+
+    def on_epoch_trained(self) -> None:
+        """Update state from a whole epoch, before it is saved."""
+
+    def on_stage_end(self) -> None:
+        """Take what is needed from a stage's trained network."""
+
+    def make_scheduler(self, optimizer: Optimizer) -> LRScheduler:
+        """The schedule of the stage `started_stage`, which is None before the first."""
+        make = specs.factory(self._lr_scheduler, "lr_scheduler", specs.subclass_of(LRScheduler))
+        return (make or self.recipe.lr_scheduler)(optimizer)
 
     def rejects(self, beliefs: Tensor, labels: Tensor) -> Tensor:
         """Which samples the table of label issues calls wrong, from their class probabilities over the run."""
@@ -111,6 +127,34 @@ class Method(Classifier):
         source = self.trainer.fit_loop.epoch_loop.val_loop._data_source
         loaders = source.dataloader() if source.is_defined() else None
         return feed_of(loaders[0] if isinstance(loaders, list | tuple) else loaders) if loaders else None
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        """This step's random numbers, the same on every rank."""
+        return seeds.generator(self.seed, seeds.BATCH, self.current_epoch, self.batch_number)
+
+    @property
+    def batches_per_epoch(self) -> int:
+        return math.ceil(len(self.feed.index) / self.feed.batch_size)
+
+    @cached_property
+    def given_labels(self) -> Tensor:
+        """The given label at each sample index."""
+        return self.feed.labels.to(self.device)
+
+    def as_batch(self, index: Tensor) -> Batch:
+        """Any training samples, without their images."""
+        index = index.to(self.device)
+        return Batch(torch.empty(0), self.given_labels[index], index, self.autocast_to)
+
+    def view_of(self, index: Tensor, number: int) -> Batch:
+        """Any training samples in another of this epoch's augmented views. The loader's is number 0."""
+        images = self.feed.views(ranks.own(index), (self.current_epoch, number))
+        return replace(self.as_batch(index), images=images.to(self.device, self.dtype))
+
+    def sit_out(self, *networks: nn.Module) -> None:
+        """Leave these networks' weights and optimiser state as they are in this step."""
+        self._idle.update(networks)
 
     def member_logits(self, batch: Batch) -> Tensor:
         """Each network's logits, stacked. Their mean is observed."""
@@ -162,7 +206,8 @@ class Method(Classifier):
         trainer = self.trainer
         ranks.follow(trainer)
         self.feed = feed_of(trainer.fit_loop._data_source.dataloader())
-        self.__dict__.pop("validation_feed", None)
+        for name in ("validation_feed", "given_labels"):
+            self.__dict__.pop(name, None)
         self.feed.to(trainer.strategy.root_device)
         self._fingerprint = self.feed.fingerprint()
         self.seed, first_rank = trainer.strategy.broadcast((self.seed, self._fingerprint))
@@ -183,13 +228,13 @@ class Method(Classifier):
             speed.keep_freed_memory()
 
     def begin_stage(self) -> None:
-        if self.started_stage is None:
+        is_first, self.started_stage = self.started_stage is None, self.stage
+        if is_first:
             self.bank.clear()
         else:
             fresh = self.fresh_network(self.stage)
             getattr(self.network, "_orig_mod", self.network).load_state_dict(fresh.state_dict())
             self.trainer.strategy.setup_optimizers(self.trainer)
-        self.started_stage = self.stage
         self.bank.pop("kept", None)
         self.bank.allocate("belief", self.num_classes)
         self.bank.allocate("correct", dtype=torch.bool)
@@ -198,10 +243,9 @@ class Method(Classifier):
 
     def configure_optimizers(self) -> Any:
         make_optimizer = specs.factory(self._optimizer, "optimizer", specs.subclass_of(Optimizer))
-        make_scheduler = specs.factory(self._lr_scheduler, "lr_scheduler", specs.subclass_of(LRScheduler))
         optimizer = make_optimizer(self.network.parameters()) if make_optimizer else self.recipe.optimizer(self.members)
         speed.fuse(optimizer)
-        scheduler = (make_scheduler or self.recipe.lr_scheduler)(optimizer)
+        scheduler = self.make_scheduler(optimizer)
         self._plateau = scheduler if isinstance(scheduler, ReduceLROnPlateau) else None
         if self._plateau:
             # Lightning would step it after the checkpoint is saved, so a resumed run would lose that step.
@@ -217,14 +261,28 @@ class Method(Classifier):
     def training_step(self, batch: Any, batch_idx: int) -> Tensor:
         seeds.seed_torch(self.device, self.seed, seeds.STEP, self.current_epoch, batch_idx, ranks.rank())
         whole = self.whole_batch(batch, self.trainer.train_dataloader, batch_idx)
+        self.batch_number, self._idle = batch_idx, set()
+        self.__dict__.pop("rng", None)
         # Only the networks run in low precision.
         with torch.autocast(self.device.type, enabled=False):
             loss = (self.takeover or self.step)(whole)
         self.bank["loss_total"][0] += loss.detach() * len(whole)
         self.bank["loss_total"][1] += len(whole)
-        return loss
+        self._active.update(member for member in self.members if member not in self._idle)
+        # DDP waits for a gradient of every weight.
+        return sum((0 * weight.sum() for network in self._idle for weight in network.parameters()), loss)
+
+    def on_before_optimizer_step(self, optimizer: Optimizer) -> None:
+        for member in self.members:
+            if member not in self._active:
+                # Momentum and weight decay would move weights whose gradient is zero, but skip those with none.
+                member.zero_grad(set_to_none=True)
+        self._active = set()
 
     def on_train_epoch_end(self) -> None:
+        self.on_epoch_trained()
+        if self.epoch == self.epochs - 1:
+            self.on_stage_end()
         total, count = self.bank["loss_total"]
         accuracy = self.bank["correct"][self.feed.index].float().mean()
         self.report({"train_loss": total / count, "train_accuracy": accuracy})

@@ -13,7 +13,14 @@ from lnoise import ranks, seeds, specs
 from lnoise.batch import Batch, evaluating
 from lnoise.errors import require, require_range
 from lnoise.feed import Feed, require_batch_form, require_labels, whole_batch_size
-from lnoise.networks.build import Ensemble, NetworkCallable, build_network, named_class, prefer_channels_last
+from lnoise.networks.build import (
+    EachMember,
+    Ensemble,
+    NetworkCallable,
+    build_network,
+    named_class,
+    prefer_channels_last,
+)
 from lnoise.predictor import Prediction, Predictor
 from lnoise.recipes import FINE_TUNING, SMALL_IMAGES, Recipe
 from lnoise.scores import Scores
@@ -100,7 +107,12 @@ class Classifier(LightningModule):
         with torch.inference_mode(False), seeds.seeded_torch(torch.device("cpu"), self.seed, seeds.WEIGHTS, number):
             for place in range(len(members), self.network_count):
                 members.append(build_network(source, self.num_classes, pretrained, with_weights, size, place > 0))
+            for member in members:
+                self.adapt_network(member)
         return members[0] if len(members) == 1 else Ensemble(members)
+
+    def adapt_network(self, network: nn.Module) -> None:
+        """Change a newly built network in place, for a method that needs its own last layer."""
 
     def _source(self, is_photos: bool) -> Any:
         return (FINE_TUNING if is_photos else SMALL_IMAGES).network if self._sources[0] is None else self._sources[0]
@@ -180,9 +192,12 @@ class Classifier(LightningModule):
             )
             return torch.cat([batch.through(network) for batch in batches])
 
+    def _each_member(self) -> nn.Module:
+        return EachMember(self.members) if self.network_count > 1 else self.network
+
     def score(self, feed: Feed) -> Scores:
         scores = Scores(self.num_classes, self.device)
-        scores.add(self.logits_of(feed), feed.labels[feed.index].to(self.device))
+        scores.add(self.logits_of(feed, self._each_member()), feed.labels[feed.index].to(self.device))
         return scores
 
     def setup(self, stage: str) -> None:
@@ -217,7 +232,7 @@ class Classifier(LightningModule):
             prefix = f"{prefix}_{feed.name if isinstance(feed, Feed) else loader_number}"
         if batch_number == 0:
             self._scores[prefix] = Scores(self.num_classes, self.device)
-        self._scores[prefix].add(batch.through(self.network), batch.labels)
+        self._scores[prefix].add(batch.through(self._each_member()), batch.labels)
 
     def on_validation_epoch_end(self) -> None:
         for prefix, scores in self._scores.items():

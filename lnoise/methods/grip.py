@@ -4,26 +4,26 @@ import torch
 from torch import Tensor
 
 from lnoise.batch import Batch
-from lnoise.callbacks import SoftLabelEMA, WarmUp
+from lnoise.callbacks import SoftLabelEMA
 from lnoise.callbacks.soft_label_ema import collect_predictions
 from lnoise.errors import require_range
 from lnoise.functional.divergences import entropy, jensen_shannon
 from lnoise.functional.losses import soft_label_losses
 from lnoise.functional.selection import masked_mean, moments, spread_threshold
-from lnoise.methods.base import Method, Phases
+from lnoise.methods.base import Phases
+from lnoise.methods.parts.warm_up import WarmingUp
 
 
-class GRIP(Method):
+class GRIP(WarmingUp):
     """Group Regularisation and Instance Purification (Cai et al., 2024). It needs no noise rate.
 
     Each class has a soft label: the running mean of its correct predictions. It regularises the loss, and samples whose
-    predictions are far from it are relabelled or discarded.
+    predictions are far from it are relabelled or discarded, once the warm-up (t_m) is over.
 
     Args:
         soft_weight: w, the weight of the soft-label loss; cross-entropy gets the rest. 0 turns it off.
         entropy_weight: gamma, the weight of the entropy bonus. 0 turns it off.
         momentum: m, the share of a soft label that carries over to the next epoch. 0 turns the average off.
-        warm_up_epochs: t_m, the epochs before selection starts. By default a quarter of the run, up to 10.
         deviations: alpha. Samples more than this many standard deviations above the mean divergence are noisy.
         deviation_ramp_epochs: The epochs over which alpha falls from 1 to its value. By default half the warm-up.
         relabel_threshold: tau. A noisy sample this close to its predicted class's soft label takes that class.
@@ -35,14 +35,11 @@ class GRIP(Method):
         per_batch: Take the threshold from each batch, not from the whole training set.
     """
 
-    warming_up = True
-
     def __init__(
         self,
         soft_weight: float = 0.5,
         entropy_weight: float = 0.5,
         momentum: float = 0.5,
-        warm_up_epochs: int | None = None,
         deviations: float = 0.5,
         deviation_ramp_epochs: int | None = None,
         relabel_threshold: float = 0.04,
@@ -64,14 +61,10 @@ class GRIP(Method):
         self.deviations, self.deviation_ramp_epochs = deviations, deviation_ramp_epochs
         self.relabel_threshold, self.select, self.relabel = relabel_threshold, select, relabel
         self.entropy_on_discarded, self.label_smoothing = entropy_on_discarded, label_smoothing
-        self.criterion, self.per_batch, self._warm_up = criterion, per_batch, warm_up_epochs
-        self.warm_up_epochs = 0
+        self.criterion, self.per_batch = criterion, per_batch
 
     def phases(self) -> Phases:
-        return {WarmUp: {"epochs": self._warm_up}, SoftLabelEMA: {"momentum": self.momentum}}
-
-    def default_warm_up(self) -> int:
-        return min(10, self.scaled(None, 0.25))
+        return super().phases() | {SoftLabelEMA: {"momentum": self.momentum}}
 
     def on_stage_start(self) -> None:
         self.bank.allocate("distance", fill=torch.nan)
@@ -107,13 +100,14 @@ class GRIP(Method):
         if self.epoch > 0:
             self._record(distance, batch.index)
         if self.select and not self.warming_up and self.epoch > 0:
-            # Eq. 8. A threshold that is fixed for the epoch, or lowered by relabelled samples, lets training collapse.
+            # Eq. 8. As in the authors' code it moves with every batch: fixed for an epoch, training can collapse.
             threshold = spread_threshold(moments(distance) if self.per_batch else self.bank["moments"], self.alpha)
             if self.relabel:  # Eq. 10 and 11
                 predicted = p.argmax(1)
                 close = jensen_shannon(p, self.soft_labels[predicted]) <= self.relabel_threshold
                 labels = torch.where((distance > threshold) & close, predicted, labels)
                 distance = self.distance(p, labels)
+                self._record(distance, batch.index)
             kept = distance <= threshold  # Eq. 9
         self.keep(batch, kept & (labels == batch.labels))
         collect_predictions(self.bank, p, labels)

@@ -23,7 +23,7 @@ class _Switching(Method):
         self._switch: dict[str, Any] = {"epoch": correction_epoch, "discard_weight": discard_weight}
 
     def phases(self) -> Phases:
-        return {CorrectionSwitch: self._switch}
+        return super().phases() | {CorrectionSwitch: self._switch}
 
 
 class _Correcting(_Switching):

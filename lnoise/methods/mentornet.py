@@ -1,4 +1,4 @@
-from lnoise.methods.small_loss import KnownRate
+from lnoise.methods.parts.small_loss import KnownRate
 
 
 class MentorNet(KnownRate):

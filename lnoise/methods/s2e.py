@@ -7,7 +7,7 @@ import torch
 
 from lnoise.errors import InputError, require, require_range
 from lnoise.functional.schedules import S2E_MARGIN, S2E_SCALES, s2e_drop_rate, s2e_update
-from lnoise.methods.small_loss import SmallLoss
+from lnoise.methods.parts.small_loss import SmallLoss
 
 
 class S2E(SmallLoss):
@@ -79,11 +79,10 @@ class S2E(SmallLoss):
         bank["trial_schedules"][self.stage] = torch.from_numpy(np.clip(drawn, S2E_MARGIN, 1 - S2E_MARGIN))
         self._current = None
 
-    def on_train_epoch_end(self) -> None:
-        if not self.in_final_stage and self.epoch == self.epochs - 1:
+    def on_stage_end(self) -> None:
+        if not self.in_final_stage:
             assert self.validation_feed is not None
             self.bank["trial_accuracies"][self.stage] = self.score(self.validation_feed).summary("val")["val_accuracy"]
-        super().on_train_epoch_end()
 
     def findings(self) -> dict[str, Any]:
         trials = self.bank["trial_accuracies"].tolist() if "trial_accuracies" in self.bank else []

@@ -9,6 +9,7 @@ from torch.nn.functional import interpolate
 from torchvision import models
 
 from lnoise.errors import InputError, require
+from lnoise.networks.heads import head_of
 
 TORCHVISION = "torchvision/"
 
@@ -51,7 +52,7 @@ class Backbone(nn.Module):
         self.register_buffer("mean", torch.tensor(config["mean"]).view(1, -1, 1, 1))
         self.register_buffer("std", torch.tensor(config["std"]).view(1, -1, 1, 1))
         if kaiming_head:
-            head = head_of(self.model)
+            head: Any = head_of(self.model)
             nn.init.kaiming_normal_(head.weight)
             if head.bias is not None:
                 nn.init.zeros_(head.bias)
@@ -60,13 +61,6 @@ class Backbone(nn.Module):
         if self.fixed_size and images.shape[2:] != (self.image_size, self.image_size):
             images = interpolate(images, self.image_size, mode="bilinear")
         return self.model((images - self.mean) / self.std)
-
-
-def head_of(network: nn.Module) -> nn.Linear | nn.Conv2d:
-    """The layer that gives the logits."""
-    layers = [layer for layer in network.modules() if isinstance(layer, nn.Linear | nn.Conv2d)]
-    require(layers, "this needs a network that ends in a Linear or Conv2d layer")
-    return layers[-1]
 
 
 def _from_timm(name: str, num_classes: int, pretrained: bool, size: int | None) -> tuple[nn.Module, dict[str, Any]]:

@@ -1,6 +1,6 @@
 """From a method's `network` argument to a network."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from copy import deepcopy
 from typing import Any
 
@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from lnoise import networks, specs
 from lnoise.batch import evaluating
-from lnoise.networks.backbone import head_of
+from lnoise.networks.heads import head_of
 
 NetworkCallable = Callable[[int], nn.Module]
 
@@ -19,6 +19,17 @@ class Ensemble(nn.ModuleList):
 
     def forward(self, images: Tensor) -> Tensor:
         return torch.stack([member(images) for member in self]).mean(0)
+
+
+class EachMember(nn.Module):
+    """The logits of each of several networks: N x networks x C."""
+
+    def __init__(self, members: Iterable[nn.Module]) -> None:
+        super().__init__()
+        self.members = nn.ModuleList(members)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return torch.stack([member(images) for member in self.members], dim=1)
 
 
 def named_class(network: Any) -> Any:
@@ -36,7 +47,8 @@ def build_network(
     if isinstance(source, nn.Module):
         network = deepcopy(source)
         if new_head:
-            head_of(network).reset_parameters()
+            for layer in head_of(network).modules():
+                getattr(layer, "reset_parameters", lambda: None)()
         return network
     if isinstance(source, str) and source != specs.UNSAVED:
         return networks.Backbone(num_classes, source, pretrained and with_weights, image_size)

@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 import torch
 from lightning.pytorch.callbacks import EarlyStopping, LambdaCallback
-from scipy.spatial.distance import jensenshannon
 
 import lnoise
 from lnoise.functional.schedules import s2e_drop_rate
@@ -47,7 +46,7 @@ def test_grip_keeps_relabels_and_discards():
     model, loss = grip([CLEAN, REVISABLE, DISCARDED], epoch=20)
     bonus = 0.5 * (entropy(CLEAN) + entropy(REVISABLE) + entropy(DISCARDED)) / 3
     assert loss == pytest.approx((fit_term(CLEAN, 0) + fit_term(REVISABLE, 1)) / 2 - bonus, abs=1e-6)
-    assert model.bank["distance"][1] == pytest.approx(jensenshannon(REVISABLE, SOFT[0], base=2) ** 2, abs=1e-6)
+    assert model.bank["distance"][1] == pytest.approx(0, abs=1e-6)
     assert_same(model.bank["prediction_sums"], torch.tensor([CLEAN, REVISABLE, [0.0] * 3]), 1e-6)
 
 
@@ -87,7 +86,7 @@ def test_grip_selects_after_the_warm_up_with_a_ramped_threshold():
 @pytest.mark.parametrize(("epoch", "kept"), [(0, [0.9, 0.1, 0.5, 0.2]), (5, [0.9, 0.5, 0.2]), (50, [0.9, 0.5])])
 def test_mentornet_averages_the_smallest_losses(epoch, kept):
     model = lnoise.MentorNet(noise_rate=0.5)
-    model.network, model.feed = Fixed([[p, 1 - p] for p in (0.9, 0.1, 0.5, 0.2)]), None
+    model.network = Fixed([[p, 1 - p] for p in (0.9, 0.1, 0.5, 0.2)])
     loss = model.step(at_epoch(model, epoch, [0] * 4, num_classes=2))
     assert loss.item() == pytest.approx(-sum(map(math.log, kept)) / len(kept))
 

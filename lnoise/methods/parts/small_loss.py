@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from typing import Any
 
+import torch
 from lightning.pytorch.utilities import rank_zero_info
 from torch import Tensor
 
@@ -24,27 +25,28 @@ class SmallLoss(Method):
 
     def step(self, batch: Batch) -> Tensor:
         losses = [sample_losses(logits, batch.labels) for logits in self.member_logits(batch)]
-        kept = [small_loss(own, self.drop_rate()) for own in losses]
+        return self.exchange(batch, losses, [small_loss(own, self.drop_rate()) for own in losses])
+
+    def exchange(self, batch: Batch, losses: list[Tensor], kept: list[Tensor]) -> Tensor:
+        """The sum of each network's mean loss on the samples that its peer has kept."""
         self.keep(batch, kept[-1])
-        return sum(masked_mean(own, kept[number - 1]) for number, own in enumerate(losses))  # type: ignore[return-value]
+        return torch.stack([masked_mean(own, kept[number - 1]) for number, own in enumerate(losses)]).sum()
 
     def rejects(self, beliefs: Tensor, labels: Tensor) -> Tensor:
         return ~small_loss(suspicion(beliefs, labels), self.drop_rate())
 
 
-class KnownRate(SmallLoss):
-    """Small-loss selection with the drop rate rising linearly to the noise rate.
+class NeedsRate(Method):
+    """A method that has to be told how many samples are wrong.
 
     Args:
         noise_rate: r, the share of wrong samples. By default, the share that the injected noise is expected to corrupt.
-        ramp_epochs: T_k, the epochs until that share is left out. By default 5% of the run.
     """
 
-    def __init__(self, noise_rate: float | None = None, ramp_epochs: int | None = None, **kwargs: Any) -> None:
+    def __init__(self, noise_rate: float | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         require_range("noise_rate", noise_rate, 0, 1)
-        require_range("ramp_epochs", ramp_epochs)
-        self._noise_rate, self._ramp_epochs = noise_rate, ramp_epochs
+        self._noise_rate = noise_rate
 
     @property
     def noise_rate(self) -> float:
@@ -56,16 +58,29 @@ class KnownRate(SmallLoss):
         assert rate is not None
         return rate
 
-    @property
-    def ramp_epochs(self) -> int:
-        return self.scaled(self._ramp_epochs, 0.05)
-
-    def drop_rate(self) -> float:
-        return linear_drop_rate(self.epoch, self.noise_rate, self.ramp_epochs)
-
     def findings(self) -> dict[str, Any]:
         return {"assumed_noise_rate": self.noise_rate}
 
     def on_fit_start(self) -> None:
         super().on_fit_start()
         rank_zero_info(f"{type(self).__name__} assumes a noise rate of {self.noise_rate:.3f}")
+
+
+class KnownRate(NeedsRate, SmallLoss):
+    """Small-loss selection with the drop rate rising linearly to the noise rate.
+
+    Args:
+        ramp_epochs: T_k, the epochs until that share is left out. By default a quarter of the run, up to 10.
+    """
+
+    def __init__(self, ramp_epochs: int | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        require_range("ramp_epochs", ramp_epochs)
+        self._ramp_epochs = ramp_epochs
+
+    @property
+    def ramp_epochs(self) -> int:
+        return min(10, self.scaled(None, 0.25)) if self._ramp_epochs is None else self._ramp_epochs
+
+    def drop_rate(self) -> float:
+        return linear_drop_rate(self.epoch, self.noise_rate, self.ramp_epochs)

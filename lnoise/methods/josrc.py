@@ -1,0 +1,77 @@
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from lnoise.batch import Batch
+from lnoise.errors import require_range
+from lnoise.functional.divergences import jensen_shannon, soft_cross_entropy, symmetric_kl
+from lnoise.functional.losses import (
+    safe_smoothing,
+    smoothed_labels,
+)
+from lnoise.functional.selection import masked_mean
+from lnoise.methods.parts.teacher import Teacher
+from lnoise.methods.parts.warm_up import WarmingUp
+
+
+class JoSRC(WarmingUp):
+    """Jo-SRC (Yao et al., 2021): sort samples into clean, in-distribution and out-of-distribution by two views.
+
+    It needs augmentation, or its two views are the same and nothing is out of distribution. The default thresholds
+    are the authors' at 80 classes, 0.75 and 0.95, and keep their place relative to a uniform prediction at others.
+
+    Args:
+        smoothing: epsilon, the share of a label that goes to the other classes. By default 0.6, less below ten classes.
+        clean_threshold: tau_c. After the warm-up, a sample is clean if 1 - JS(prediction, smoothed label) reaches this.
+        final_threshold: What the threshold rises to by the end.
+        consistency_weight: a, the weight of the views' consistency; the fit gets the rest.
+        teacher_decay: The share of the teacher's weights that carries over in each step.
+    """
+
+    def __init__(
+        self,
+        smoothing: float | None = None,
+        clean_threshold: float | None = None,
+        final_threshold: float | None = None,
+        consistency_weight: float = 0.5,
+        teacher_decay: float = 0.99,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        require_range("smoothing", smoothing, 0, 1)
+        require_range("consistency_weight", consistency_weight, 0, 1)
+        self.smoothing, self.thresholds = smoothing, (clean_threshold, final_threshold)
+        self.consistency_weight, self.teacher = consistency_weight, Teacher(self, teacher_decay)
+
+    def smoothed(self, labels: Tensor) -> Tensor:
+        smoothing = safe_smoothing(0.6, self.num_classes) if self.smoothing is None else self.smoothing
+        return smoothed_labels(labels, self.num_classes, smoothing)
+
+    def threshold(self) -> float:
+        target = self.smoothed(torch.zeros(1, dtype=torch.long))
+        gap = float(jensen_shannon(target, torch.full_like(target, 1 / self.num_classes)))
+        start, end = (1 - f * gap if t is None else t for t, f in zip(self.thresholds, (1.25, 0.25), strict=True))
+        if self.warming_up:
+            return start * self.epoch / self.warm_up_epochs
+        return start + (end - start) * (self.epoch - self.warm_up_epochs) / (self.epochs - self.warm_up_epochs)
+
+    def step(self, batch: Batch) -> Tensor:
+        self.teacher.follow()
+        other_view = self.view_of(batch.index, 1)
+        first, second = self.member_logits(batch)[0], other_view.through(self.network)
+        targets = self.smoothed(batch.labels)
+        clean = 1 - jensen_shannon(first.detach().softmax(1), targets) >= self.threshold()
+        self.keep(batch, clean)
+        if self.warming_up:
+            return masked_mean(soft_cross_entropy(first, targets) + soft_cross_entropy(second, targets), clean)
+        with torch.no_grad():
+            taught = (
+                batch.through(self.teacher.network).softmax(1) + other_view.through(self.teacher.network).softmax(1)
+            ) / 2
+        outside = ~clean & (first.argmax(1) != second.argmax(1))
+        targets = targets.where(clean[:, None], taught.where(~outside[:, None], (taught / 10).softmax(1)))
+        fit = soft_cross_entropy(first, targets) + soft_cross_entropy(second, targets)
+        consistency = torch.where(outside, -1, 1) * symmetric_kl(first, second) / math.log(2)
+        return ((1 - self.consistency_weight) * fit + self.consistency_weight * consistency).mean()

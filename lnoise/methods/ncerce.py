@@ -1,0 +1,24 @@
+from typing import Any
+
+from torch import Tensor
+
+from lnoise.batch import Batch
+from lnoise.functional.losses import normalised_cross_entropy, reverse_cross_entropy
+from lnoise.methods.base import Method
+
+
+class NCERCE(Method):
+    """Normalised plus reverse cross-entropy (Ma et al., 2020). The defaults are CIFAR-10's; CIFAR-100 takes 10 and 0.1.
+
+    Args:
+        normalised_weight: alpha, the weight of normalised cross-entropy.
+        reverse_weight: beta, the weight of reverse cross-entropy.
+    """
+
+    def __init__(self, normalised_weight: float = 1.0, reverse_weight: float = 1.0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.normalised_weight, self.reverse_weight = normalised_weight, reverse_weight
+
+    def loss(self, logits: Tensor, batch: Batch) -> Tensor:
+        active, passive = normalised_cross_entropy(logits, batch.labels), reverse_cross_entropy(logits, batch.labels)
+        return (self.normalised_weight * active + self.reverse_weight * passive).mean()
