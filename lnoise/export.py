@@ -22,7 +22,7 @@ def export(model: Classifier, path: Path | str) -> None:
     require(model.is_built and model.view is not None, "only a trained model can be exported")
     assert model.view is not None
     network = deepcopy(getattr(model.network, "_orig_mod", model.network))
-    network.to("cpu", torch.float32, memory_format=torch.contiguous_format)
+    network.to("cpu", torch.float32).to(memory_format=torch.contiguous_format)
     predictor = Predictor(network, model.calibration).eval().requires_grad_(False)
     description = json.dumps(
         {

@@ -118,7 +118,7 @@ class _BestCheckpoint(_LastCheckpoint):
 
     def on_train_epoch_end(self, trainer: Any, pl_module: Any) -> None:
         *earlier, latest = (row for row in trainer.results.history if row["stage"] == pl_module.stage)
-        if all(latest.get("val_accuracy", -1) > row.get("val_accuracy", -1) for row in [{}, *earlier]):
+        if latest.get("val_accuracy", -1) > max((row.get("val_accuracy", -1) for row in earlier), default=-1):
             self.best_model_path = self.format_checkpoint_name({})
             self.best_model_score = torch.tensor(latest["val_accuracy"])
             self._save_checkpoint(trainer, self.best_model_path)

@@ -1,18 +1,18 @@
 """The plain research loop: per-sample PIL transforms in a DataLoader, float32, eager, and selection in NumPy."""
 
-from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image
 from scipy.special import rel_entr
+from sklearn.mixture import GaussianMixture
+from sklearn.preprocessing import minmax_scale
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, mse_loss, nll_loss, normalize, one_hot
 from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
-
-Step = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 
 class Pictures(Dataset[tuple[Any, int, int]]):
@@ -100,10 +100,73 @@ class GRIP(Loop):
         return cross_entropy(logits[kept], targets[kept]) + 0.5 * negative_entropy
 
 
+class CoTeaching(Loop):
+    network_count = 2
+
+    def loss(self, images: Tensor, labels: Tensor, index: Tensor) -> Tensor:
+        first, second = (cross_entropy(network(images), labels, reduction="none") for network in self.networks)
+        return first[smallest(second, self.noise_rate)].mean() + second[smallest(first, self.noise_rate)].mean()
+
+
+class JoCoR(Loop):
+    network_count = 2
+
+    def loss(self, images: Tensor, labels: Tensor, index: Tensor) -> Tensor:
+        first, second = (network(images).log_softmax(1) for network in self.networks)
+        agreement = ((first.exp() - second.exp()) * (first - second)).sum(1)
+        joint = 0.15 * nll_loss(first + second, labels, reduction="none") + 0.85 * agreement
+        return joint[smallest(joint, self.noise_rate)].mean()
+
+
+class TwoViews(Dataset[tuple[Any, Any, int, int]]):
+    def __init__(self, pictures: Pictures, index: np.ndarray) -> None:
+        self.pictures, self.index = pictures, index
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def __getitem__(self, item: int) -> tuple[Any, Any, int, int]:
+        return self.pictures[self.index[item]][0], *self.pictures[self.index[item]]
+
+
+class DivideMix(Loop):
+    """An epoch after the warm-up. The lower half of the losses is labelled, so that both sides do the same work."""
+
+    network_count = 2
+
+    def chances(self, network: nn.Module) -> np.ndarray:
+        with torch.no_grad():
+            batches = DataLoader(self.pictures, 128, num_workers=self.workers)
+            parts = [cross_entropy(network(x.to(self.device)).cpu(), y, reduction="none") for x, y, _ in batches]
+        losses = minmax_scale(torch.cat(parts).numpy())[:, None]
+        mixture = GaussianMixture(2, max_iter=10, tol=1e-2, reg_covar=5e-4).fit(losses)
+        return mixture.predict_proba(losses)[:, mixture.means_.argmin()]
+
+    def epoch(self) -> None:
+        chances = [self.chances(network) for network in self.networks.eval()]
+        for own in (0, 1):
+            network, other, chance = self.networks[own].train(), self.networks[1 - own].eval(), chances[1 - own]
+            halves = np.array_split(np.argsort(-chance), 2)
+            loaders = [DataLoader(TwoViews(self.pictures, h), 128, True, num_workers=self.workers) for h in halves]
+            for (x1, x2, labels, index), (u1, u2, *_) in zip(*loaders, strict=True):
+                views = [view.to(self.device) for view in (x1, x2, u1, u2)]
+                trust = torch.from_numpy(chance[index]).float()[:, None].to(self.device)
+                with torch.no_grad():
+                    p = [network(view).softmax(1) for view in views] + [other(view).softmax(1) for view in views[2:]]
+                refined = trust * one_hot(labels.to(self.device), 10) + (1 - trust) * (p[0] + p[1]) / 2
+                targets = normalize(torch.cat([refined] * 2 + [torch.stack(p[2:]).mean(0)] * 2) ** 2, p=1)
+                self.mixmatch(network, torch.cat(views), targets, 2 * len(x1))
+
+    def mixmatch(self, network: nn.Module, images: Tensor, targets: Tensor, split: int) -> None:
+        weight, partners = 0.5 + abs(np.random.beta(4, 4) - 0.5), torch.randperm(len(images))
+        logits = network(weight * images + (1 - weight) * images[partners])
+        targets, p = weight * targets + (1 - weight) * targets[partners], logits.softmax(1)
+        fit = cross_entropy(logits[:split], targets[:split]) + 25 * mse_loss(p[split:], targets[split:])
+        self.update(fit - (10 * p.mean(0)).log().mean())
+
+
 def advertorch_pgd(network: nn.Module, **settings: Any) -> Any:
     """advertorch's attack with InsCorr's settings."""
     # Its last release imports a function that torch has since removed.
-    from importlib import import_module
-
     vars(import_module("torch.autograd.gradcheck")).setdefault("zero_gradients", None)
     return import_module("advertorch.attacks").LinfPGDAttack(network, eps=8 / 255, targeted=True, **settings)

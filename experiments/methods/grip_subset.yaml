@@ -1,10 +1,5 @@
-# GRIP for scales/subset.yaml. A network memorises 10,000 images within ten epochs, so selection starts sooner and is
-# stricter. gamma is 0.5, as in the paper's sensitivity study.
+# GRIP for scales/subset.yaml: lnoise's defaults, with a warm-up that ends before 10,000 images are memorised.
 model:
   class_path: GRIP
   init_args:
-    entropy_weight: 0.5
     warm_up_epochs: 5
-    deviations: 0.0
-    deviation_ramp_epochs: 5
-    relabel_threshold: 0.03

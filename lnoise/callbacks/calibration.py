@@ -41,7 +41,7 @@ def checkpoint_at(trainer: Trainer, path: Path) -> dict[str, Any] | None:
     """The weights and step of a checkpoint that rank 0 has, on every rank."""
     found = None
     if trainer.is_global_zero and path.exists():
-        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
         found = {key: checkpoint[key] for key in ("state_dict", "global_step")}
     return trainer.strategy.broadcast(found)
 

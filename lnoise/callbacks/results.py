@@ -1,5 +1,6 @@
 """The files that a fit leaves in its run folder."""
 
+import math
 import time
 from pathlib import Path
 from statistics import fmean
@@ -73,8 +74,6 @@ class RunResults(Callback):
 
     def record_epoch(self, trainer: Trainer, method: Any) -> None:
         """The method calls this, since Lightning has no hook between an epoch's last metric and its checkpoints."""
-        if self.history and self.history[-1]["step"] == trainer.global_step:
-            return  # Lightning ends the epoch of a checkpoint once more when it resumes.
         row = {"stage": method.stage, "epoch": method.epoch, "step": trainer.global_step, "lr": self._learning_rate}
         logged = trainer.callback_metrics.items()
         row |= {name: float(value) for name, value in logged if self._validated or not name.startswith("val_")}
@@ -154,8 +153,8 @@ class RunResults(Callback):
         if not self._test_feeds:
             return values | {"note": "There is no test set. Accuracy is measured against labels that may be wrong."}
         values |= self._test(method)
-        last_ten = [row.get("test_accuracy") for row in rows[-10:-1]] + [values["test_accuracy"]]
-        values["test_accuracy_last_ten"] = None if None in last_ten else fmean(last_ten)
+        last_ten = [row.get("test_accuracy", math.nan) for row in rows[-10:-1]] + [values["test_accuracy"]]
+        values["test_accuracy_last_ten"] = None if math.isnan(mean := fmean(last_ten)) else mean
         values["test_accuracy_at_best_val"] = best and (values if best["step"] == trainer.global_step else best).get(
             "test_accuracy", self._best_test_accuracy
         )

@@ -103,7 +103,6 @@ class NoisyData(LightningDataModule):
     @cached_property
     def _corpus(self) -> Corpus:
         corpus = self.load_train()
-        self._input_classes = corpus.classes
         if self.max_per_class is not None:
             rng = seeds.generator(self.seed, seeds.SUBSET)
             corpus.used = np.sort(np.concatenate([rng.permutation(c)[: self.max_per_class] for c in corpus.by_class()]))
@@ -120,7 +119,7 @@ class NoisyData(LightningDataModule):
 
     @cached_property
     def _given_val(self) -> Corpus | None:
-        return self._corpus and self.load_val(self._input_classes)
+        return self.load_val(self._corpus.input_classes)
 
     @cached_property
     def _held_out(self) -> np.ndarray:
@@ -132,7 +131,7 @@ class NoisyData(LightningDataModule):
         positions = np.setdiff1d(self._corpus.used, self._held_out)
         flip, augments = self.flips_by_default if self.flip is None else self.flip, self.transform is None
         split = self._split(self._corpus, positions, self.crop and augments, flip and augments)
-        split.noise_rate, split.transform = self._truth and self._truth.expected_rate, self.transform
+        split.noise_rate, split.transform = self._truth.expected_rate if self._truth else None, self.transform
         return split
 
     @cached_property
@@ -143,7 +142,7 @@ class NoisyData(LightningDataModule):
 
     @cached_property
     def test_sets(self) -> list[Split]:
-        return [self._evaluation_split(corpus) for corpus in self._corpus and self.load_tests(self._input_classes)]
+        return [self._evaluation_split(corpus) for corpus in self.load_tests(self._corpus.input_classes)]
 
     def _split(self, corpus: Corpus, positions: np.ndarray, crop: bool = False, flip: bool = False) -> Split:
         split = Split(corpus, positions, self.batch_size, self.seed, crop, flip)
@@ -166,7 +165,8 @@ class NoisyData(LightningDataModule):
     @property
     def truth(self) -> Truth | None:
         """What the injected noise did; None if there is none."""
-        return self._corpus and self._truth
+        _ = self._corpus
+        return self._truth
 
     @cached_property
     def _standardise(self) -> Callable[[Tensor], Tensor]:

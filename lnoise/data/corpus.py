@@ -16,6 +16,7 @@ class Corpus:
     """Arrays have one entry per position in the user's input.
 
     Attributes:
+        input_classes: The classes before noise held any out.
         used: The positions that take part.
         true_labels: The labels before any noise, or NO_CLASS for an image that belongs to none.
         damaged: Which images were damaged.
@@ -32,13 +33,14 @@ class Corpus:
     root: Path = Path("data")
     groups: np.ndarray | None = None
     unreadable: dict[int, str] = field(init=False)
+    input_classes: list[str] = field(init=False)
     used: np.ndarray = field(init=False)
     true_labels: np.ndarray = field(init=False)
     damaged: np.ndarray = field(init=False)
     risk: np.ndarray = field(init=False)
 
     def __post_init__(self) -> None:
-        self.labels = self.labels.astype(np.int64)
+        self.labels, self.input_classes = self.labels.astype(np.int64), self.classes
         self.unreadable = dict.fromkeys(self.images.unreadable, "")
         self.used, self.true_labels = np.delete(np.arange(len(self.labels)), list(self.unreadable)), self.labels.copy()
         self.damaged, self.risk = np.zeros(len(self.labels), bool), np.zeros(len(self.labels))

@@ -75,7 +75,7 @@ class FromDatasets(PhotoData):
         return self._corpus_of(self._train, None, "the training set")
 
     def load_val(self, classes: list[str]) -> Corpus | None:
-        return self._val and self._corpus_of(self._val, classes, "the validation set")
+        return self._corpus_of(self._val, classes, "the validation set") if self._val else None
 
     def load_tests(self, classes: list[str]) -> list[Corpus]:
         return [self._corpus_of(self._test, classes, "the test set")] if self._test else []

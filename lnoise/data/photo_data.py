@@ -66,7 +66,7 @@ class PhotoData(NoisyData):
         """Take the view that the model was trained with, or else its network's input size."""
         if not hasattr(model, "photo_size"):
             return
-        if model.view is not None and self.image_size is None:
+        if model.view is not None and self.image_size is None and self.resize is None:
             view = model.view
         else:
             view = self._view_for(self.image_size or model.photo_size() or DEFAULT_SIZE)

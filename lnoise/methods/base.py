@@ -150,7 +150,7 @@ class Method(Classifier):
     def view_of(self, index: Tensor, number: int) -> Batch:
         """Any training samples in another of this epoch's augmented views. The loader's is number 0."""
         images = self.feed.views(ranks.own(index), (self.current_epoch, number))
-        return replace(self.as_batch(index), images=images.to(self.device, self.dtype))
+        return replace(self.as_batch(index), images=self.as_input(images))
 
     def sit_out(self, *networks: nn.Module) -> None:
         """Leave these networks' weights and optimiser state as they are in this step."""
@@ -187,7 +187,8 @@ class Method(Classifier):
 
     def configure_callbacks(self) -> list[Callback]:
         missing = []
-        for kind, settings in ({Stages: {}, SelectionMetrics: {}} | self.phases()).items():
+        wanted: Phases = {Stages: {}, SelectionMetrics: {}, **self.phases()}
+        for kind, settings in wanted.items():
             own = self._own_callbacks.setdefault(kind, kind(**settings))
             present = [callback for callback in self.trainer.callbacks if isinstance(callback, kind)]  # type: ignore[attr-defined]
             if present in ([], [own]):

@@ -157,8 +157,7 @@ class Classifier(LightningModule):
 
     def choose_layout(self, images: Tensor) -> None:
         if not self._layout_chosen:
-            weight = next(self.network.parameters())
-            outputs = prefer_channels_last(self.network, images[:1].to(weight)).shape[1:]
+            outputs = prefer_channels_last(self.network, self.as_input(images[:1])).shape[1:]
             require(
                 outputs == (self.num_classes,), f"the network gives {[*outputs]} outputs for {self.num_classes} classes"
             )
@@ -167,6 +166,9 @@ class Classifier(LightningModule):
     @property
     def autocast_to(self) -> torch.dtype | None:
         return AUTOCAST_TYPES.get(str(self.trainer.precision)) if self._trainer else None
+
+    def as_input(self, images: Tensor) -> Tensor:
+        return images.to(next(self.network.parameters()))
 
     def whole_batch(self, own_batch: Any, loader: Any, batch_number: int) -> Batch:
         """Put the ranks' shares together, and drop the sampler's padding."""
@@ -187,7 +189,7 @@ class Classifier(LightningModule):
         ranks.share_buffers(network)
         with evaluating(network):
             batches = (
-                Batch(images.to(self.device, self.dtype), part, part, self.autocast_to)
+                Batch(self.as_input(images), part, part, self.autocast_to)
                 for part, images in feed.batches(feed.index if index is None else index)
             )
             return torch.cat([batch.through(network) for batch in batches])

@@ -63,6 +63,6 @@ def prefer_channels_last(network: nn.Module, example: Tensor) -> Tensor:
     """Switch to the quicker layout unless the network flattens with `view`. Returns the output for `example`."""
     with torch.inference_mode(False), torch.no_grad(), evaluating(network):
         try:
-            return network.to(memory_format=torch.channels_last)(example)  # type: ignore[call-overload]
+            return network.to(memory_format=torch.channels_last)(example)
         except RuntimeError:
-            return network.to(memory_format=torch.contiguous_format)(example)  # type: ignore[call-overload]
+            return network.to(memory_format=torch.contiguous_format)(example)

@@ -16,7 +16,7 @@ class Head(nn.Module):
 
 def head_of(network: nn.Module) -> nn.Module:
     """The layer that gives the logits."""
-    layers = [layer for layer in network.modules() if isinstance(layer, Head)]
+    layers: list[nn.Module] = [layer for layer in network.modules() if isinstance(layer, Head)]
     layers = layers or [layer for layer in network.modules() if isinstance(layer, nn.Linear | nn.Conv2d)]
     require(layers, "this needs a network that ends in a Linear or Conv2d layer")
     return layers[-1]

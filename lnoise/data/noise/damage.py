@@ -87,7 +87,7 @@ class Resolution(_Damage):
 
     def change(self, images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         pictures = (Image.fromarray(image) for image in _bytes(images))
-        return np.stack([picture.resize((self.pixels, self.pixels)).resize(picture.size) for picture in pictures]) / 255
+        return np.stack([np.asarray(p.resize((self.pixels, self.pixels)).resize(p.size)) for p in pictures]) / 255
 
 
 class Fog(_Damage):
