@@ -1,3 +1,4 @@
+import unicodedata
 from collections import Counter
 from functools import cached_property
 from pathlib import Path
@@ -66,13 +67,13 @@ class ImageList(PhotoData):
             return [row.label for row in rows]
         spelling: dict[str, str] = {}
         for label in [*(classes or ()), *(label for label, _ in Counter(row.label for row in rows).most_common())]:
-            usual = spelling.setdefault(label.casefold(), label)
+            usual = spelling.setdefault(_loosely(label), label)
             require(
                 usual == label or self.ignore_case,
-                f"the labels {usual!r} and {label!r} differ only in letter case; "
+                f"the labels {usual!r} and {label!r} differ only in letter case or form; "
                 "set --data.ignore_case true if they are one class, or false if they are two",
             )
-        return [spelling[row.label.casefold()] for row in rows]
+        return [spelling[_loosely(row.label)] for row in rows]
 
     def _part(self, split: str, classes: list[str] | None) -> Corpus | None:
         rows, photos = self._listed
@@ -105,13 +106,17 @@ class ImageList(PhotoData):
         return self.whole_loader(unlabelled_corpus(self._photos(file, rows)))
 
 
+def _loosely(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold().rstrip(".") or text
+
+
 def _groups(rows: list[Row]) -> np.ndarray | None:
     """Rows belong together if they share a group or a file. None if every row stands alone."""
     first: dict[tuple[bool, str], int] = {}
     links = [
         (number, first.setdefault(key, number))
         for number, row in enumerate(rows)
-        for key in ((False, row.path), (True, row.group.casefold()))
+        for key in ((False, row.path), (True, _loosely(row.group)))
         if key[1]
     ]
     count, groups = connected_components(coo_array((np.ones(len(links)), np.array(links).T), (len(rows), len(rows))))

@@ -90,5 +90,6 @@ def _row(file: Path, line: int, cells: list[str], columns: dict[str, int], width
         for name in HEADERS
     )
     require("\n" not in path + label, f"line {line} of {file} ends a quote that an earlier line left open")
-    label = re.sub(r"^(\d+)[.,]0+$", r"\1", " ".join(class_name(label).split()))
+    # A spreadsheet may have turned 12 into 12.0.
+    label, group = (re.sub(r"^(\d+)[.,]0+$", r"\1", " ".join(class_name(text).split())) for text in (label, group))
     return Row(line, path.replace("\\", "/"), label, group, split.lower())

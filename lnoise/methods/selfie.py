@@ -54,7 +54,7 @@ class SELFIE(WarmingUp, NeedsRate):
         if not self.warming_up:
             shares = self.history.mean(batch.index)
             is_steady = torch.special.entr(shares).sum(1) <= self.uncertainty * math.log(self.num_classes)
-            refurbished = shares.argmax(1).where(is_steady & shares.any(1), refurbished)
+            refurbished = shares.argmax(1).where(is_steady & self.history.is_full(batch.index), refurbished)
             self.bank["refurbished"][batch.index] = refurbished
             count = ((1 - self.bank["drop_rate"]) * len(batch) - 1e-4).ceil()
             used = (refurbished != NONE) | (ranks_of(sample_losses(logits, batch.labels)) < count)

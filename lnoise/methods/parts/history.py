@@ -22,6 +22,10 @@ class History:
         prediction = logits.argmax(1) if table.ndim == 2 else logits.softmax(1)
         table[index, self.method.epoch % table.shape[1]] = prediction.to(table.dtype)
 
+    def is_full(self, index: Tensor) -> Tensor:
+        """For a history of classes: whether each sample has one for every epoch."""
+        return (self.method.bank["history"][index] >= 0).all(1)
+
     def mean(self, index: Tensor | slice = slice(None)) -> Tensor:
         """The mean prediction, or the share of each predicted class. Zeros for a sample with no history."""
         rows = self.method.bank["history"][index]
