@@ -22,7 +22,7 @@ from sklearn.datasets import load_sample_images
 from torch.utils.data import DataLoader
 from torchvision import datasets, transforms
 
-import lnoise
+from lnoise.data import ImageFolder
 
 SIZES = {"web": ((640, 480), 2000), "camera": ((4000, 3000), 128)}
 
@@ -58,9 +58,7 @@ def epoch_times(make_loader: Any, epochs: int) -> list[float]:
 
 
 def ours(folder: Path, workers: int, **settings: Any) -> Any:
-    data = lnoise.ImageFolder(
-        folder / "photos", cache_dir=folder / "cache", workers=workers, val_fraction=0, **settings
-    )
+    data = ImageFolder(folder / "photos", cache_dir=folder / "cache", workers=workers, val_fraction=0, **settings)
     return data.train_dataloader()
 
 
@@ -86,7 +84,6 @@ def race(name: str, options: argparse.Namespace) -> None:
 
 def start_and_read(folder: Path, workers: int) -> tuple[float, float]:
     """The seconds until the first batch, imports aside, and the peak memory in MB after an epoch."""
-    _ = lnoise.ImageFolder
     start = time.perf_counter()
     batches = iter(ours(folder, workers, image_size=32))
     next(batches)

@@ -8,7 +8,6 @@ import os
 import shutil
 import tempfile
 import weakref
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -21,6 +20,7 @@ from tqdm.auto import tqdm
 
 from lnoise.data.photos.decode import UnreadableError
 from lnoise.data.photos.origins import Origin, key_of
+from lnoise.data.photos.threads import pool_of
 from lnoise.errors import InputError
 
 # Part of the folder's name: raise it when decoding or the layout changes, and caches are built anew.
@@ -100,13 +100,12 @@ class Cache:
         with (
             (self.folder / "pixels").open("ab") as pixels_file,
             (self.folder / "records").open("ab") as records_file,
-            ThreadPoolExecutor(workers) as pool,
             tqdm(desc="Decoding images", total=len(missing), delay=1, leave=False, disable=None) as progress,
         ):
             committed, committed_bytes = 0, pixels_file.tell()
             for start in range(0, len(missing), IMAGES_PER_CHUNK):
                 chunk = missing[start : start + IMAGES_PER_CHUNK].tolist()
-                for position, loaded in zip(chunk, pool.map(self._try_load, chunk), strict=True):
+                for position, loaded in zip(chunk, pool_of(workers).map(self._try_load, chunk), strict=True):
                     if loaded is not None:
                         room -= loaded[0].nbytes
                         self._append(position, *loaded, pixels_file if store_pixels and room > 0 else None)

@@ -3,7 +3,6 @@
 import math
 import zlib
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -14,6 +13,7 @@ from torch import Tensor
 from lnoise.data.images import Damage, Images
 from lnoise.data.photos.cache import Cache
 from lnoise.data.photos.decode import pixels_of, resized
+from lnoise.data.photos.threads import pool_of
 from lnoise.view import View
 
 # A crop that does not fit is drawn again. The later draws are the lower digits of the first.
@@ -60,8 +60,7 @@ class Photos(Images):
                     np.divide(planes, np.float32(255), out=batch[row])
 
         threads = min(self.workers, len(positions))
-        with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(fill, (range(first, len(positions), threads) for first in range(threads))))
+        list(pool_of(self.workers).map(fill, (range(first, len(positions), threads) for first in range(threads))))
         images = torch.from_numpy(batch).to(self._target)
         return images if images.is_floating_point() else images / 255
 
@@ -91,7 +90,10 @@ class Photos(Images):
         return _placed(self._centre_extent(sizes), sizes, torch.tensor(0.5))
 
     def crops(self, index: Tensor, uniform: Tensor) -> Tensor:
-        sizes = self._sizes[index]
+        # On the calling thread this would wake torch's team, which then spins on the cores that cropping needs.
+        return pool_of(self.workers).submit(self._crops, self._sizes[index], uniform).result()
+
+    def _crops(self, sizes: Tensor, uniform: Tensor) -> Tensor:
         if self.min_crop_area is None:
             return _placed(self._centre_extent(sizes), sizes, uniform[:, :2])
         area_draws, aspect_draws = (uniform[:, 2:, None] * REDRAWS).frac().unbind(1)
@@ -100,7 +102,7 @@ class Photos(Images):
         extents = torch.stack([area * aspect, area / aspect], dim=2).sqrt().round()
         fits = (extents <= sizes[:, None]).all(2)
         widest = torch.minimum(sizes, sizes.flip(1) * 4 / 3).round()
-        extent = torch.where(fits.any(1, keepdim=True), extents[range(len(index)), fits.byte().argmax(1)], widest)
+        extent = torch.where(fits.any(1, keepdim=True), extents[range(len(sizes)), fits.byte().argmax(1)], widest)
         return _placed(extent, sizes, uniform[:, :2])
 
     def picture(self, position: int) -> Image.Image:
