@@ -28,8 +28,8 @@ def _fine_tune(networks: list[nn.Module]) -> Optimizer:
     """Small steps for what is already trained, and large ones for the new last layer."""
     heads = [weight for network in networks for weight in head_of(network).parameters()]
     rest = [weight for network in networks for weight in network.parameters() if all(weight is not h for h in heads)]
-    return AdamW([{"params": rest, "lr": 1e-4}, {"params": heads, "lr": 2e-3}], weight_decay=0.01)
+    return AdamW([{"params": rest, "lr": 5e-5}, {"params": heads, "lr": 1e-3}], weight_decay=0.01)
 
 
 SMALL_IMAGES = Recipe(CNN7, _adam, LinearDecay, epochs=40)
-FINE_TUNING = Recipe("resnet18.tv_in1k", _fine_tune, WarmCosine, epochs=10)
+FINE_TUNING = Recipe("convnext_atto.d2_in1k", _fine_tune, WarmCosine, epochs=10)

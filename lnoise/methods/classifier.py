@@ -36,7 +36,7 @@ class Classifier(LightningModule):
     Args:
         network: CNN7, a timm name such as resnet18, torchvision/NAME, or a class or function that takes the class
             count. From Python, also a ready-made module. It gets pixels in [0, 1]. By default CNN7 for small images,
-            and a pretrained ResNet-18 for photos.
+            and a pretrained ConvNeXt-Atto for photos.
         pretrained: Whether a network given by name starts from published weights, and so is fine-tuned. By default it
             does on photos, and where the name has a weights tag, as resnet18.a1_in1k has.
         num_classes: The number of classes. By default it comes from the data.
