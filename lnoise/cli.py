@@ -156,7 +156,7 @@ def _require_known_classes(arguments: dict[str, Any]) -> None:
     """A checkpoint may be a stranger's, so it can name only the kinds of class that lnoise's arguments take."""
     for name, value in arguments.items():
         for item in value if isinstance(value, list) else [value]:
-            if isinstance(item, dict) and "class_path" in item:
+            if specs.is_description(item):
                 specs.factory(item, name, lambda kind: issubclass(kind, ARGUMENT_KINDS) or hasattr(kind, "perturb"))
                 _require_known_classes(item.get("init_args", {}))
 

@@ -56,8 +56,20 @@ def _describe_call(target: Callable[..., Any], arguments: dict[str, Any]) -> Any
         parameters = list(inspect.signature(target).parameters.values())
         # A network's class count is not a setting; it is passed when the network is built.
         parameters = parameters[1:] if issubclass(target, nn.Module) else parameters
-        arguments = {p.name: p.default for p in parameters if p.default is not p.empty} | arguments
-    return {"class_path": path_of(target), "init_args": describe(arguments)}
+        defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+        # Plain defaults are written out, so that they outlive a change. Others, such as a layer class, are left unsaid.
+        unsaid = {
+            name for name, value in defaults.items() if arguments.get(name, value) is value and not _is_plain(value)
+        }
+        arguments = {name: value for name, value in (defaults | arguments).items() if name not in unsaid}
+    described = describe(arguments)
+    return UNSAVED if UNSAVED in repr(described) else {"class_path": path_of(target), "init_args": described}
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return all(map(_is_plain, value))
+    return value is None or type(value) in (bool, int, float, str)
 
 
 def path_of(target: Any) -> str:
@@ -81,7 +93,12 @@ def factory(value: Any, name: str, is_allowed: Callable[[type], bool]) -> Any:
         raise InputError(f"`{name}` is {path}, which cannot be imported: install it or pass `{name}` again") from error
     allowed = is_allowed(target) if inspect.isclass(target) else inspect.isfunction(target) and not arguments
     require(allowed, f"{path} is not rebuilt from a checkpoint as `{name}`: pass `{name}` again")
-    return partial(target, **arguments)
+    nested = {key: factory(item, name, is_allowed) for key, item in arguments.items() if is_description(item)}
+    return partial(target, **arguments | nested)
+
+
+def is_description(value: Any) -> bool:
+    return isinstance(value, dict) and "class_path" in value
 
 
 def subclass_of(base: type) -> Callable[[type], bool]:

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import torch
-from lightning.pytorch.callbacks import LambdaCallback
+from lightning.pytorch.callbacks import LambdaCallback, ModelCheckpoint
 from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.data import DataLoader, Subset, TensorDataset
@@ -177,3 +177,22 @@ def test_a_step_never_waits_for_the_device(name):
 def test_class_names_stay_text_in_a_spreadsheet():
     fit(method("CrossEntropy"), data(train=arrays(classes=["=1+1", "@ours", "grün, dunkel"]), test=None))
     assert set(pd.read_csv("out/label_issues.csv")["given_label"]) == {"'=1+1", "'@ours", "grün, dunkel"}
+
+
+class Layered(nn.Sequential):
+    def __init__(self, num_classes, activation=nn.ReLU, pooling=nn.AdaptiveAvgPool2d):
+        super().__init__(activation(), pooling(1), nn.Flatten(), nn.Linear(3, num_classes))
+
+
+def test_a_network_with_classes_among_its_arguments_reloads():
+    fit(method("CrossEntropy", network=partial(Layered, activation=nn.GELU)), max_epochs=1)
+    network = lnoise.CrossEntropy.load_from_checkpoint("out/last.ckpt").network
+    assert [type(layer) for layer in network][:2] == [nn.GELU, nn.AdaptiveAvgPool2d]
+
+
+@pytest.mark.parametrize("when", [{"every_n_train_steps": 3}, {"save_on_train_epoch_end": False}])
+def test_resume_from_a_checkpoint_saved_just_before_an_epochs_end(when):
+    unbroken, resumed = method("GRIP", stateful=True), method("GRIP", stateful=True)
+    fit(unbroken, callbacks=[ModelCheckpoint("steps", "{step}", save_top_k=-1, **when)])
+    assert len(fit(resumed, ckpt_path="steps/step=6.ckpt").results.history) == 4
+    assert_same(resumed.state_dict(), unbroken.state_dict())

@@ -34,6 +34,8 @@ class ImageFolder(PhotoData):
         folders = subfolders(self.root)
         splits = {SPLIT_NAMES[f.name.lower()]: f for f in folders if f.name.lower() in SPLIT_NAMES and subfolders(f)}
         if "train" not in splits:
+            only_splits = folders and all(folder.name.lower() in SPLIT_NAMES for folder in folders)
+            require(not only_splits, f"{self.root} needs a `train` folder with a folder per class in it")
             return {"train": self.root}
         others = [f for f in folders if f.name.lower() not in SPLIT_NAMES and any(image_files(f))]
         if len(splits) > 1 or not others:

@@ -134,7 +134,7 @@ class Loader:
         # On a CPU, reading ahead would only take cores from the network.
         ahead = split.images.is_slow and split.target.type != "cpu"
         for number, batch in enumerate((_map_ahead if ahead else map)(partial(self._batch, epoch=epoch), parts), 1):
-            self._progress = epoch, (skipped + number) % len(self)
+            self._progress = epoch, skipped + number
             yield batch
 
     def _batch(self, index: Tensor, epoch: int) -> tuple[Tensor, ...]:

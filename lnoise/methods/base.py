@@ -334,6 +334,10 @@ class Method(Classifier):
             "cannot resume: this max_epochs changes the lengths of the earlier stages; use "
             f"{saved['stage_lengths'][-1]}, as the checkpoint did",
         )
+        progress = checkpoint["loops"]["fit_loop"]["epoch_loop.batch_progress"]
+        if progress["current"]["completed"] < progress["current"]["processed"]:
+            # Saved on an epoch's last batch, Lightning would skip that epoch's end, where methods update their state.
+            progress["is_last_batch"] = False
         self.bank.clear()
         self.bank.update(saved["bank"])
         self.started_stage, self._saved_plateau = saved["stage"], saved["plateau"]

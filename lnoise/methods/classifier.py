@@ -277,6 +277,10 @@ class Classifier(LightningModule):
         saved = saved_state(checkpoint)
         self.seed, self.calibration = saved["seed"], saved["calibration"]
         self.set_extra_state(checkpoint["state_dict"]["_extra_state"])
+        datamodule = getattr(self._trainer, "datamodule", None)
+        if datamodule is not None and hasattr(datamodule, "adapt_to") and self.trainer.state.fn != "fit":
+            # Lightning sets the data up first, before the view that the model was trained with is known.
+            datamodule.adapt_to(self)
         keys = {_eager(key): key for key in self.state_dict()}
         checkpoint["state_dict"] = {keys.get(key, key): value for key, value in checkpoint["state_dict"].items()}
 

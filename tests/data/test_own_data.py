@@ -14,7 +14,7 @@ from torch.utils.data import TensorDataset
 
 import lnoise
 from lnoise.data.image_table import read_rows
-from tests.helpers import CLASSES, arrays, assert_same, fit, method, own_loader, write_folder, write_photo
+from tests.helpers import CLASSES, arrays, assert_same, fit, method, own_loader, trainer, write_folder, write_photo
 
 LIST = "path,label\nred/0.jpg,rosé\ngreen/1.jpg,green\nblue/2.jpg,blue\n"
 
@@ -179,3 +179,15 @@ def test_a_run_resumes_after_its_photos_have_moved_but_not_changed():
 def test_every_scraped_bear_is_read(real_data):
     datamodule = folder(real_data / "web-bears")
     assert (len(datamodule.train_set), len(datamodule.val_set), datamodule.train_set.unreadable()) == (431, 59, [])
+
+
+def test_splits_without_class_folders_are_not_taken_for_classes():
+    with pytest.raises(lnoise.InputError, match="a folder per class"):
+        folder(write_folder("photos", 4, ["train", "test"])).setup()
+
+
+def test_a_checkpoint_brings_its_image_size_to_new_photos():
+    fit(method("GRIP"), folder(write_folder("photos")), max_epochs=1)
+    new = folder(image_size=None)
+    trainer().predict(method("GRIP"), datamodule=new, ckpt_path="out/last.ckpt")
+    assert next(iter(new.predict_dataloader()))[0].shape[2:] == (8, 8)
