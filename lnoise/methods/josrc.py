@@ -19,13 +19,14 @@ from lnoise.methods.parts.warm_up import WarmingUp
 class JoSRC(WarmingUp):
     """Jo-SRC (Yao et al., 2021): sort samples into clean, in-distribution and out-of-distribution by two views.
 
-    It needs augmentation, or its two views are the same and nothing is out of distribution. The default thresholds
-    are the authors' at 80 classes, 0.75 and 0.95, and keep their place relative to a uniform prediction at others.
+    It needs augmentation, or its two views are the same and nothing is out of distribution.
 
     Args:
         smoothing: epsilon, the share of a label that goes to the other classes. By default 0.6, less below ten classes.
         clean_threshold: tau_c. After the warm-up, a sample is clean if 1 - JS(prediction, smoothed label) reaches this.
-        final_threshold: What the threshold rises to by the end.
+            By default a little under a uniform prediction's score, which gives the authors' 0.75 at 80 classes.
+        final_threshold: What the threshold rises to by the end. By default the authors' 0.95 from 50 classes up. With
+            fewer that keeps too little, so it is a uniform prediction's score.
         consistency_weight: a, the weight of the views' consistency; the fit gets the rest.
         teacher_decay: The share of the teacher's weights that carries over in each step.
     """
@@ -52,7 +53,8 @@ class JoSRC(WarmingUp):
     def threshold(self) -> float:
         target = self.smoothed(torch.zeros(1, dtype=torch.long))
         gap = float(jensen_shannon(target, torch.full_like(target, 1 / self.num_classes)))
-        start, end = (1 - f * gap if t is None else t for t, f in zip(self.thresholds, (1.25, 0.25), strict=True))
+        defaults = 1 - 1.25 * gap, 0.95 if self.num_classes >= 50 else 1 - gap
+        start, end = (usual if given is None else given for given, usual in zip(self.thresholds, defaults, strict=True))
         if self.warming_up:
             return start * self.epoch / self.warm_up_epochs
         return start + (end - start) * (self.epoch - self.warm_up_epochs) / (self.epochs - self.warm_up_epochs)

@@ -17,11 +17,11 @@ class SubCenter(Method):
 
     Args:
         centres: K, the centres of a class.
-        scale: s, the factor from cosines to logits. Face recognition uses 64.
-        margin: m, the angle in radians that is added for the given class. Face recognition uses 0.5.
+        scale: s, the factor from cosines to logits.
+        margin: m, the angle in radians that is added for the given class.
     """
 
-    def __init__(self, centres: int = 3, scale: float = 16.0, margin: float = 0.2, **kwargs: Any) -> None:
+    def __init__(self, centres: int = 3, scale: float = 64.0, margin: float = 0.5, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         require_range("centres", centres, 1)
         require_range("scale", scale, 1)

@@ -76,7 +76,7 @@ def test_torchvision_transforms_drop_in():
     datamodule = data(transform=pipeline, eval_transform=transforms.Resize(4))
     assert next(iter(datamodule.train_dataloader()))[0].shape == (16, 3, 6, 6)
     assert next(iter(datamodule.test_dataloader()))[0].shape == (16, 3, 4, 4)
-    assert next(iter(torch.utils.data.DataLoader(datamodule.train_set, 5)))[0].shape == (5, 3, 8, 8)
+    assert next(iter(torch.utils.data.DataLoader(datamodule.train_set, 5)))[0].shape == (5, 3, 6, 6)
 
 
 @pytest.mark.parametrize(

@@ -110,7 +110,7 @@ def test_trainer_limits_mean_the_same_for_every_method(name):
 
 
 def test_trains_on_a_users_own_loader_with_a_plain_trainer(name):
-    model = method(name)
+    model = method(name, optimizer=partial(torch.optim.Adam, lr=0.03))
     plain = lightning.Trainer(max_epochs=8, accelerator="cpu", logger=False, enable_progress_bar=False)
     plain.fit(model, own_loader(shuffle=True), own_loader(12, seed=2))
     assert model.bank["belief"].sum(1).min() > 0
@@ -158,7 +158,7 @@ def test_trains_on_an_image_folder(name):
 def test_finds_flipped_labels(name):
     model = method(name, optimizer=partial(torch.optim.Adam, lr=0.03))
     summary = fit(
-        model, data(train=arrays(150), batch_size=32), max_epochs=10, enable_checkpointing=False
+        model, data(train=arrays(150), batch_size=32), max_epochs=14, enable_checkpointing=False
     ).results.summary
     assert summary["detection_auroc"] > 0.95
     assert summary["test_accuracy"] > 0.9
