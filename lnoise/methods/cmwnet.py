@@ -108,8 +108,18 @@ class CMWNet(WarmingUp):
         (gradient,) = torch.autograd.grad(meta_loss, weight_net)
         first, second = bank["weight_net_moments"]
         settings: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "maximize": False}
-        state: Any = [bank["weight_net"]], [gradient], [first], [second], [], [bank["meta_steps"]]
-        adam(*state, foreach=False, lr=self.meta_lr, weight_decay=1e-4, **settings)
+        adam(
+            [bank["weight_net"]],
+            [gradient],
+            [first],
+            [second],
+            [],
+            [bank["meta_steps"]],
+            foreach=False,
+            lr=self.meta_lr,
+            weight_decay=1e-4,
+            **settings,
+        )
 
 
 def size_groups(class_sizes: Tensor) -> Tensor:
