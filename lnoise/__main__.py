@@ -10,13 +10,15 @@ usage: lnoise COMMAND [options]
 Train image classifiers on wrong labels and open-set noise.
 
 commands:
-  fit       train a method; write checkpoints, metrics and the table of label issues
+  audit     find the wrong labels and out-of-set images in a folder, a list or an .npz
+  fit       train a method; write checkpoints, metrics and a report of the label issues
   validate  score a checkpoint on the validation split
   test      score a checkpoint on the test set
   predict   write a checkpoint's predictions to a CSV file
   export    write a model that runs without lnoise (torch.export or ONNX)
 
 examples:
+  lnoise audit photos --out audit
   lnoise fit --data ImageFolder --data.root photos
   lnoise fit --model GRIP --data Digits --data.noise Symmetric --data.noise.rate 0.5
   lnoise fit --model MentorNet --model.noise_rate 0.4 --data Arrays --data.train a.npz --data.test b.npz
@@ -24,6 +26,7 @@ examples:
   lnoise predict --ckpt_path runs/run_1/last.ckpt --images new_photos
 
 more help:
+  lnoise audit --help                  the audit's options
   lnoise fit --help                    the methods, the data sets and the trainer's options
   lnoise fit --model.help GRIP         one method's options
   lnoise fit --data.help CIFAR10       one data set's options"""

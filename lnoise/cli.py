@@ -14,12 +14,11 @@ from torch import nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
-from lnoise import data, methods, run_folder, specs
+from lnoise import commands, data, methods, specs
 from lnoise.callbacks import PredictionWriter
-from lnoise.checkpoints import load_method, read_checkpoint
+from lnoise.checkpoints import read_checkpoint
 from lnoise.data import noise
 from lnoise.errors import InputError, require
-from lnoise.export import export
 from lnoise.trainer import Trainer
 
 DEFAULT_METHOD = "GRIP"
@@ -164,8 +163,8 @@ def _require_known_classes(arguments: dict[str, Any]) -> None:
 def run() -> None:
     """Run the command in `sys.argv`."""
     _quieten_lightning()
-    if sys.argv[1] == "export":
-        _export()
+    if sys.argv[1] in commands.COMMANDS:
+        commands.COMMANDS[sys.argv[1]](sys.argv[2:])
         return
     peek = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     peek.add_argument("--ckpt_path", type=Path)
@@ -179,16 +178,6 @@ def run() -> None:
         CLI(saved + (["--data=lnoise.ImageFolder", f"--data.root={known.images}"] if known.images else []))
     except ValueError as error:
         raise _input_error_within(error) from None
-
-
-def _export() -> None:
-    parser = argparse.ArgumentParser("lnoise export", description="Write a model that runs without lnoise.")
-    parser.add_argument("--ckpt_path", type=Path, required=True, help="The checkpoint.")
-    parser.add_argument("--out", type=Path, help="A .pt2 or .onnx file. By default model.pt2 beside the checkpoint.")
-    options = parser.parse_args(sys.argv[2:])
-    path = options.out or run_folder.unused(options.ckpt_path.with_name("model.pt2"))
-    export(load_method(options.ckpt_path), path)
-    print(f"Wrote {path}")
 
 
 def _input_error_within(error: BaseException) -> BaseException:

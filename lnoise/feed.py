@@ -3,10 +3,12 @@
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 from torch.utils.data import DataLoader, DistributedSampler, IterableDataset
 
@@ -33,6 +35,8 @@ class Feed(ABC):
         view: What a network is given of each image.
         is_photos: Whether the images are of any size, for which the default is to fine-tune.
         name: What this split's metrics are called, where there are several test sets.
+        root: The folder that `paths` start from, where the images are files.
+        groups: A number at every position; those that share one belong on one side of a validation split.
     """
 
     index: Tensor
@@ -43,6 +47,9 @@ class Feed(ABC):
     classes: list[str] | None = None
     noise_rate: float | None = None
     name: str | None = None
+    root: Path | None = None
+    groups: np.ndarray | None = None
+    has_pictures = True
 
     @abstractmethod
     def read(self, index: Tensor, boxes: Tensor | None = None) -> Tensor:
@@ -67,6 +74,11 @@ class Feed(ABC):
         """Each batch of `index` in turn, with this rank's share of its evaluation views."""
         for part in index.split(self.batch_size) if len(index) else ():
             yield part, self.read(ranks.own(part))
+
+    def picture(self, position: int) -> Image.Image:
+        """One image of the input, to look at."""
+        pixels = (self.read(torch.tensor([position]))[0].clamp(0, 1) * 255).byte().cpu().numpy()
+        return Image.fromarray(pixels.transpose(1, 2, 0) if len(pixels) == 3 else pixels[0])
 
     def paths(self) -> list[str]:
         """The file of each sample of this split, relative to the data's root; empty for arrays."""

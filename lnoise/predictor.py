@@ -17,8 +17,8 @@ class Prediction(NamedTuple):
     none_of_these: Tensor
 
 
-class Features(nn.Module):
-    """A network's last features, in place of its logits."""
+class LogitsAndFeatures(nn.Module):
+    """A network's logits, followed in each row by the features that they come from."""
 
     def __init__(self, network: nn.Module) -> None:
         super().__init__()
@@ -27,7 +27,7 @@ class Features(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         with tapping_input(head_of(self.network)) as taken:
             logits = self.network(images)
-        return taken[-1] if taken else logits
+        return torch.cat([logits, taken[-1].detach() if taken else logits], dim=1)
 
 
 def similarities(features: Tensor, known: Tensor, skip: int = 0) -> Tensor:

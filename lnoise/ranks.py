@@ -1,5 +1,7 @@
 """Splitting a batch among ranks and putting it together again. Row i belongs to rank i mod the number of ranks."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -13,6 +15,17 @@ def follow(trainer: Any) -> None:
     """A one-device Trainer works alone, even where an earlier DDP fit has left its process group open."""
     global _alone
     _alone = trainer is not None and trainer.world_size == 1
+
+
+@contextmanager
+def alone() -> Iterator[None]:
+    """Work without the other ranks for the block."""
+    global _alone
+    before, _alone = _alone, True
+    try:
+        yield
+    finally:
+        _alone = before
 
 
 def count() -> int:

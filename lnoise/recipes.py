@@ -7,9 +7,10 @@ from typing import Any
 from torch import nn
 from torch.optim import Adam, AdamW, Optimizer
 
-from lnoise.networks import CNN7
+from lnoise.muon import Muon
+from lnoise.networks import CNN7, FastCNN
 from lnoise.networks.heads import head_of
-from lnoise.schedulers import LinearDecay, Schedule, WarmCosine
+from lnoise.schedulers import LinearDecay, LinearToZero, Schedule, WarmCosine
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,10 @@ def _adam(networks: list[nn.Module]) -> Optimizer:
     return Adam([weight for network in networks for weight in network.parameters()], lr=1e-3)
 
 
+def _muon(networks: list[nn.Module]) -> Optimizer:
+    return Muon(weight for network in networks for weight in network.parameters())
+
+
 def _fine_tune(networks: list[nn.Module]) -> Optimizer:
     """Small steps for what is already trained, and large ones for the new last layer."""
     heads = [weight for network in networks for weight in head_of(network).parameters()]
@@ -32,4 +37,5 @@ def _fine_tune(networks: list[nn.Module]) -> Optimizer:
 
 
 SMALL_IMAGES = Recipe(CNN7, _adam, LinearDecay, epochs=40)
+SHORT = Recipe(FastCNN, _muon, LinearToZero, epochs=20)
 FINE_TUNING = Recipe("convnext_atto.d2_in1k", _fine_tune, WarmCosine, epochs=10)

@@ -1,15 +1,34 @@
 """Choosing a folder for a run, so that runs never overwrite or mix with each other."""
 
+import os
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-from lnoise.errors import InputError
+from lnoise.errors import InputError, require
 
-RUN_FILES = ("config.yaml", "summary.json", "label_issues.csv", "last.ckpt", "best.ckpt")
+RUN_FILES = (
+    "duplicates.csv",
+    "config.yaml",
+    "summary.json",
+    "label_issues.csv",
+    "last.ckpt",
+    "best.ckpt",
+    "report.html",
+    "cleaned.csv",
+)
 
 
-def claim(root: Path, resumed_from: Path | None = None, always_number: bool = False) -> Path:
+def require_writable(folder: Path) -> None:
+    """Say so before the work is done, and leave nothing behind."""
+    existing = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
+    require(existing.is_dir(), f"cannot write to {folder}: {existing} is not a folder")
+    require(os.access(existing, os.W_OK), f"cannot write to {folder}: no permission")
+
+
+def claim(
+    root: Path, resumed_from: Path | None = None, always_number: bool = False, marker: str = "metrics.csv"
+) -> Path:
     """`root` if it holds no run, or else its first free `run_N`. A run resumed from its `last.ckpt` carries on."""
     if resumed_from is not None and resumed_from.name == "last.ckpt":
         own = resumed_from.resolve().parent
@@ -22,7 +41,7 @@ def claim(root: Path, resumed_from: Path | None = None, always_number: bool = Fa
             if not any((folder / name).exists() for name in RUN_FILES):
                 # Exclusive creation settles it between runs that start together.
                 with suppress(FileExistsError):
-                    (folder / "metrics.csv").touch(exist_ok=False)
+                    (folder / marker).touch(exist_ok=False)
                     return folder
         except OSError as error:
             raise InputError(f"cannot write the run to {folder}: {error.strerror}") from error

@@ -10,11 +10,14 @@ from torch.optim.lr_scheduler import LRScheduler
 
 from lnoise.errors import require_range
 
-__all__ = ["Constant", "LinearDecay", "StepDecay", "WarmCosine"]
+__all__ = ["Constant", "LinearDecay", "LinearToZero", "StepDecay", "WarmCosine"]
 
 
 class Schedule(LRScheduler):
     """A factor on the learning rate that depends only on the epoch and on the length of the stage."""
+
+    # Whether it counts in batches where the others count in epochs.
+    by_batch = False
 
     def __init__(self, optimizer: Optimizer) -> None:
         self.epochs = 1
@@ -60,6 +63,15 @@ class LinearDecay(Schedule):
         if self.decay_beta1 is not None and epoch >= self.hold * epochs:
             for group in self.optimizer.param_groups:
                 group["betas"] = (self.decay_beta1, group["betas"][1])
+
+
+class LinearToZero(Schedule):
+    """Lower the learning rate linearly with every batch. A long run starts lower, since it has time to get as far."""
+
+    by_batch = True
+
+    def factor(self, epoch: int) -> float:
+        return (1 - epoch / self.epochs) * min(1.0, (self.epochs / 500) ** -0.3)
 
 
 class WarmCosine(Schedule):

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 # One stream per purpose, so that no two draw the same numbers.
-SUBSET, NOISE, SPLIT, ORDER, VIEW, WEIGHTS, STEP, EPOCH, ATTACK, METHOD, BATCH = range(11)
+SUBSET, NOISE, SPLIT, ORDER, VIEW, WEIGHTS, STEP, EPOCH, ATTACK, METHOD, BATCH, FLIP = range(12)
 
 
 def generator(*keys: int) -> np.random.Generator:

@@ -6,6 +6,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
 
 import pytest
+import timm
 import torch
 from hypothesis import settings
 
@@ -28,6 +29,22 @@ def real_data():
     if "LNOISE_DATA" not in os.environ:
         pytest.skip("set LNOISE_DATA to a folder of prepared data sets")
     return Path(os.environ["LNOISE_DATA"])
+
+
+@pytest.fixture
+def encoded(monkeypatch):
+    """Puts 4 x 4 pixels in the place of a pretrained model's features. Lists the size of each batch that it is given."""
+    sizes, create = [], timm.create_model
+
+    def stand_in(name, pretrained, num_classes, **options):
+        if num_classes:
+            return create(name, pretrained=pretrained, num_classes=num_classes, **options)
+        model = torch.nn.Sequential(torch.nn.AdaptiveAvgPool2d(4), torch.nn.Flatten())
+        model.register_forward_hook(lambda _, inputs, outputs: sizes.append(len(outputs)))
+        return model
+
+    monkeypatch.setattr(timm, "create_model", stand_in)
+    return sizes
 
 
 @pytest.fixture

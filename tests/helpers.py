@@ -61,6 +61,27 @@ def write_folder(root, count=30, classes=CLASSES, seed=0):
     return Path(root)
 
 
+def scraped_folder(root, classes=CLASSES):
+    """90 photos, of which the first nine are in the wrong folder. Returns those, each with its true class."""
+    paths = [f"{classes[(number + (number < 9)) % 3]}/{number}.jpg" for number in range(90)]
+    for number, path in enumerate(paths):
+        write_photo(Path(root, path), number % 3, number)
+    return {path: classes[number % 3] for number, path in enumerate(paths[:9])}
+
+
+def clusters(sizes, flipped=0.0, outside=0.0, spread=0.6):
+    """Features around a centre per class, and the true labels, with -1 for those around other centres."""
+    rng = np.random.default_rng(0)
+    labels, centres = np.repeat(np.arange(len(sizes)), sizes), rng.standard_normal((len(sizes) + 20, 48))
+    truth, order = labels.copy(), rng.permutation(len(labels))
+    replaced, changed, _ = np.split(order, (np.cumsum([outside, flipped]) * len(labels)).round().astype(int))
+    truth[replaced] = -1
+    labels[changed] = (labels[changed] + rng.integers(1, len(sizes), len(changed))) % len(sizes)
+    features = centres[np.where(truth < 0, rng.integers(len(sizes), len(centres), len(labels)), truth)]
+    features += 1 + spread * rng.standard_normal(features.shape)
+    return {"features": features.astype(np.float32), "labels": labels}, truth
+
+
 def own_loader(count=41, seed=0, **kwargs):
     content = arrays(count, seed)
     images = torch.from_numpy(content["images"]).permute(0, 3, 1, 2) / 255
@@ -136,7 +157,8 @@ class Fixed(nn.Module):
 
 def cli(*arguments):
     quiet = ["--trainer.enable_progress_bar=false", "--trainer.accelerator=cpu"]
-    quiet = [] if arguments[0] == "export" or any("help" in str(a).split(".")[-1] for a in arguments[1:2]) else quiet
+    asks_for_help = any("help" in str(a).split(".")[-1] for a in arguments[1:2])
+    quiet = [] if arguments[0] in ("audit", "export") or asks_for_help else quiet
     with patch.object(sys, "argv", ["lnoise", *map(str, arguments), *quiet]):
         __main__.main()
 

@@ -11,7 +11,7 @@ from lightning import Trainer
 from torch import Tensor
 
 from lnoise import files
-from lnoise.predictor import Features, calibrate
+from lnoise.predictor import LogitsAndFeatures, calibrate
 
 KNOWN_IMAGES, KNOWN_PER_CLASS, HELD_OUT_IMAGES = 1000, 10, 300
 
@@ -25,15 +25,15 @@ def calibration(method: Any, clean: pd.DataFrame) -> dict[str, Tensor] | None:
     )
     if len(known) < 2:
         return None
-    features, validation = Features(method.network), method.validation_feed
-    known_features = method.logits_of(method.feed, features, known)
+    network, validation, classes = LogitsAndFeatures(method.network), method.validation_feed, method.num_classes
+    known_features = method.logits_of(method.feed, network, known)[:, classes:]
     held_out = known_features[:0]
     if validation is not None:
         index = validation.index[:: len(validation.index) // HELD_OUT_IMAGES + 1]
-        held_out = method.logits_of(validation, features, index)
+        outputs = method.logits_of(validation, network, index)
         # Validation labels are noisy too, so only images that the model agrees with count as fitting a class.
-        agrees = method.logits_of(validation, index=index).argmax(1) == validation.labels[index].to(method.device)
-        held_out = held_out[agrees]
+        agrees = outputs[:, :classes].argmax(1) == validation.labels[index].to(method.device)
+        held_out = outputs[agrees, classes:]
     return calibrate(known_features, held_out)
 
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from lnoise import ranks, seeds, specs
 from lnoise.attacks import PGD, Attack
 from lnoise.batch import Batch
-from lnoise.corrections import Corrections, find_corrections
+from lnoise.corrections import WHOLE_IMAGE, Corrections, find_corrections
 from lnoise.errors import require, require_range
 from lnoise.functional.losses import sample_losses, two_group_loss
 from lnoise.functional.selection import small_loss
@@ -99,6 +99,19 @@ class CorrectionSwitch(Callback):
         method.bank["belief"][batch.index] = torch.where(discarded[:, None], belief, method.bank["belief"][batch.index])
         method.keep(batch, ~discarded)
         return torch.stack([two_group_loss(own, batch.labels, discarded, self.discard_weight) for own in logits]).sum()
+
+    def examples(self, method: Any, count: int = 12) -> list[tuple[str, Tensor, Tensor]]:
+        """Some corrected images: the label of each, and its pixels before and after."""
+        if self.corrections is None:
+            return []
+        feed = method.feed
+        index = self.corrections.row_of.nonzero()[:, 0]
+        index = index[:: -(-len(index) // count)].to(feed.index.device)
+        before = feed.read(index, None if feed.boxes(index) is None else WHOLE_IMAGE.expand(len(index), 4))
+        images = (
+            pixels[:, :3].expand(-1, 3, -1, -1) for pixels in (before, self.corrections.apply(before, index, None))
+        )
+        return list(zip((method.classes[label] for label in feed.labels[index].tolist()), *images, strict=True))
 
     def state_dict(self) -> dict[str, Any]:
         return vars(self.corrections) if self.corrections else {}

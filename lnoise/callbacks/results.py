@@ -13,15 +13,18 @@ from lightning.pytorch.utilities import rank_zero_info
 
 from lnoise import files, run_folder
 from lnoise.callbacks.calibration import calibration, checkpoint_at, store_calibration, weights_of
+from lnoise.callbacks.correction_switch import CorrectionSwitch
 from lnoise.errors import require_range
 from lnoise.feed import Feed
 from lnoise.report import issues
+from lnoise.report.catalogue import Catalogue
+from lnoise.report.page import write_page
 
 FORMAT_VERSION = 1
 
 
 class RunResults(Callback):
-    """Writes `metrics.csv`, `label_issues.csv` and `summary.json`. lnoise's Trainer adds it.
+    """Writes `metrics.csv`, `label_issues.csv`, `summary.json` and `report.html`. lnoise's Trainer adds it.
 
     Args:
         test_epochs: In how many of the last epochs the test set is scored, for the mean that papers report. Nothing is
@@ -94,7 +97,10 @@ class RunResults(Callback):
         }
 
     def on_train_end(self, trainer: Any, method: Any) -> None:
-        self.table = self._label_issues(method)
+        catalogue = self._catalogue(method)
+        feeds = list(catalogue.parts.values())
+        labels = torch.cat([feed.labels[feed.index].to(method.device) for feed in feeds])
+        self.table = catalogue.complete(method.verdicts(feeds, labels))
         self._finish_checkpoints(trainer, method)
         self.summary = {
             "format": FORMAT_VERSION,
@@ -107,8 +113,8 @@ class RunResults(Callback):
             "ranks": trainer.world_size,
             **self._accuracies(trainer, method),
             **method.findings(),
-            "verdicts": self.table["verdict"].value_counts().to_dict(),
-            "unreadable": {row["path"] or str(row["index"]): row["reason"] for row in method.feed.unreadable()},
+            **issues.estimates(self.table),
+            **catalogue.counts(self.table),
         }
         if (truth := getattr(trainer.datamodule, "truth", None)) is not None:
             self.summary["expected_noise_rate"] = truth.expected_rate
@@ -117,6 +123,7 @@ class RunResults(Callback):
         if trainer.is_global_zero:
             files.write_csv(self.folder / "label_issues.csv", self.table)
             files.write_json(self.folder / "summary.json", self.summary)
+            self._write_page(trainer, method, catalogue)
 
     def on_fit_end(self, trainer: Trainer, method: Any) -> None:
         if not self.summary:
@@ -125,24 +132,26 @@ class RunResults(Callback):
         name = next((name for name in ("test_accuracy", "val_accuracy") if name in self.summary), None)
         accuracy = f"{name} {self.summary[name]:.4f}; " if name else ""
         flagged = int((self.table["verdict"] != "clean").sum())
-        rank_zero_info(f"{accuracy}{flagged} of {len(self.table)} images flagged in {self.folder / 'label_issues.csv'}")
+        rank_zero_info(f"{accuracy}{flagged} of {len(self.table)} images flagged: see {self.folder / 'report.html'}")
 
-    def _label_issues(self, method: Any) -> pd.DataFrame:
-        feeds = {"train": method.feed}
+    def _catalogue(self, method: Any) -> Catalogue:
+        parts, others, validation = {"train": method.feed}, {}, method.validation_feed
         # A user's own validation loader numbers its samples by itself, so it is no part of the training input.
-        if method.feed.classes is not None and method.validation_feed is not None:
-            feeds |= {"val": method.validation_feed} if method.validation_feed.is_split_from(method.feed) else {}
-        beliefs = torch.cat([method.beliefs(feed) for feed in feeds.values()])
-        labels = torch.cat([feed.labels[feed.index].to(method.device) for feed in feeds.values()])
-        table = issues.judge(beliefs, labels, method.rejects(beliefs, labels), method.classes)
-        table["index"] = torch.cat([feed.index.cpu() for feed in feeds.values()]).numpy()
-        table["split"] = [name for name, feed in feeds.items() for _ in range(len(feed.index))]
-        table["path"] = [path for feed in feeds.values() for path in feed.paths()]
-        unreadable = [
-            row | {"split": "train", "verdict": "unreadable", "score": 1.0} for row in method.feed.unreadable()
-        ]
-        table = pd.concat([table, pd.DataFrame(unreadable).assign(suggested_label="")]) if unreadable else table
-        return issues.ranked(table)
+        if validation is not None and validation.classes is not None:
+            (parts if validation.is_split_from(method.feed) else others)["val"] = validation
+        return Catalogue(parts, others | {"test": feed for feed in self._test_feeds[:1]}, method.classes)
+
+    def _write_page(self, trainer: Any, method: Any, catalogue: Catalogue) -> None:
+        switches = [callback for callback in trainer.callbacks if isinstance(callback, CorrectionSwitch)]
+        write_page(
+            self.folder / "report.html",
+            self.table,
+            self.summary,
+            catalogue,
+            history=[row for row in self.history if row["stage"] == method.started_stage],
+            soft_labels=method.bank.get("soft_labels"),
+            corrected=[example for switch in switches for example in switch.examples(method)],
+        )
 
     def _accuracies(self, trainer: Any, method: Any) -> dict[str, Any]:
         rows = [row for row in self.history if row["stage"] == method.started_stage]

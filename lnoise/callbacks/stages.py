@@ -63,10 +63,16 @@ class Stages(Callback):
     def on_train_epoch_start(self, trainer: Trainer, method: Any) -> None:
         if method.started_stage != method.stage:
             method.begin_stage()
-        for config in trainer.lr_scheduler_configs:
-            if isinstance(config.scheduler, Schedule):
-                config.scheduler.seek(method.epoch, method.epochs)
+        self.on_train_batch_start(trainer, method, None, 0)
         self._mute_monitors(trainer, method)
+
+    def on_train_batch_start(self, trainer: Trainer, method: Any, batch: Any, batch_idx: int) -> None:
+        for config in trainer.lr_scheduler_configs:
+            if isinstance(config.scheduler, Schedule) and config.scheduler.by_batch:
+                batches = int(trainer.num_training_batches)
+                config.scheduler.seek(method.epoch * batches + batch_idx, method.epochs * batches)
+            elif isinstance(config.scheduler, Schedule) and batch is None:
+                config.scheduler.seek(method.epoch, method.epochs)
 
     def _mute_monitors(self, trainer: Any, method: Any) -> None:
         trainer.callbacks = [

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -23,12 +24,14 @@ class Images(ABC):
         view: What a network is given of each image.
         unreadable: The reason for each position whose image cannot be used.
         is_slow: Whether reading takes long enough to be worth doing a batch ahead.
+        root: The folder that paths start from, where the images are files.
     """
 
     view: View
     unreadable: dict[int, str]
     device = torch.device("cpu")
     is_slow = False
+    root: Path | None = None
 
     @abstractmethod
     def __len__(self) -> int: ...

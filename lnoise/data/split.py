@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import torch
+from PIL import Image
 from torch import Tensor
 from torch.utils.data import Dataset, default_collate
 from torchvision.transforms.functional import to_tensor
@@ -29,7 +30,7 @@ class Split(Feed, Dataset[tuple[Tensor, int, int]]):
         self.view, self.is_photos, self._unreadable = self.images.view, self.images.is_slow, corpus.unreadable
         self.index, self.labels = torch.as_tensor(positions), torch.from_numpy(corpus.labels)
         self.batch_size, self.seed, self.crop, self.flip = batch_size, seed, crop, flip
-        self.target = torch.device("cpu")
+        self.root, self.groups, self.target = self.images.root, corpus.groups, torch.device("cpu")
         self._draws: dict[tuple[int, int], Tensor] = {}
 
     def __len__(self) -> int:
@@ -65,9 +66,15 @@ class Split(Feed, Dataset[tuple[Tensor, int, int]]):
         # One row per sample, so that a view depends on neither the batch size nor the number of ranks.
         if (table := self._draws.get(draw)) is None:
             numbers = seeds.generator(self.seed, seeds.VIEW, *draw).random((len(self.labels), 5), "float32")
+            # Flips alternate from epoch to epoch, so no two epochs in a row repeat an image.
+            first_flips = seeds.generator(self.seed, seeds.FLIP, draw[1]).random(len(self.labels), "float32")
+            numbers[:, 4] = (first_flips < 0.5) ^ (draw[0] % 2)
             table = torch.from_numpy(numbers).to(self.images.device)
             self._draws = {key: value for key, value in self._draws.items() if key[0] == draw[0]} | {draw: table}
         return table
+
+    def picture(self, position: int) -> Image.Image:
+        return self.images.picture(position)
 
     def paths(self) -> list[str]:
         return [self.images.path(position) for position in self.index.tolist()]

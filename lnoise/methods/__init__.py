@@ -30,6 +30,7 @@ from lnoise.methods.self_adaptive import SelfAdaptive
 from lnoise.methods.selfie import SELFIE
 from lnoise.methods.sigua import SIGUA
 from lnoise.methods.subcenter import SubCenter
+from lnoise.methods.triage import Triage
 
 __all__ = [
     "AGCE",
@@ -64,4 +65,5 @@ __all__ = [
     "SInsCorr",
     "SelfAdaptive",
     "SubCenter",
+    "Triage",
 ]

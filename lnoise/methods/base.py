@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from lightning import Callback
 from lightning.pytorch.cli import LRSchedulerCallable, OptimizerCallable
@@ -23,7 +24,7 @@ from lnoise.callbacks.stages import Timeline
 from lnoise.errors import require
 from lnoise.feed import Feed, feed_of
 from lnoise.methods.classifier import Classifier
-from lnoise.report.issues import suspicion
+from lnoise.report.issues import judge, suspicion
 
 Phases = dict[type[Callback], dict[str, Any]]
 
@@ -32,8 +33,8 @@ class Method(Classifier):
     """A way to train on noisy labels.
 
     Args:
-        optimizer: Any optimiser class, such as SGD. By default Adam, or AdamW with smaller steps for fine-tuning.
-        lr_scheduler: Any scheduler class. By default LinearDecay, or WarmCosine for fine-tuning.
+        optimizer: Any optimiser class, such as SGD. By default Adam; Muon for FastCNN; AdamW for fine-tuning.
+        lr_scheduler: Any scheduler class. By default LinearDecay; LinearToZero for FastCNN; WarmCosine for fine-tuning.
     """
 
     feed: Feed
@@ -89,6 +90,11 @@ class Method(Classifier):
     def rejects(self, beliefs: Tensor, labels: Tensor) -> Tensor:
         """Which samples the table of label issues calls wrong, from their class probabilities over the run."""
         return suspicion(beliefs, labels) > 0.5
+
+    def verdicts(self, feeds: list[Feed], labels: Tensor) -> pd.DataFrame:
+        """A row of the table of label issues for each sample of the training input, whose parts are `feeds`."""
+        beliefs = torch.cat([self.beliefs(feed) for feed in feeds])
+        return judge(beliefs, labels, self.rejects(beliefs, labels), self.classes)
 
     def findings(self) -> dict[str, Any]:
         """Entries for `summary.json`."""
@@ -162,9 +168,10 @@ class Method(Classifier):
         self.observe(batch, logits.mean(0))
         return logits
 
-    def observe(self, batch: Batch, logits: Tensor) -> None:
+    def observe(self, batch: Batch, logits: Tensor, weights: Tensor | None = None) -> None:
         """Record the predictions, for the table of label issues."""
-        self.bank["belief"].index_add_(0, batch.index, logits.detach().softmax(1))
+        p = logits.detach().softmax(1)
+        self.bank["belief"].index_add_(0, batch.index, p if weights is None else p * weights[:, None])
         self.bank["correct"][batch.index] = logits.argmax(1) == batch.labels
 
     def keep(self, batch: Batch, kept: Tensor) -> None:

@@ -22,7 +22,7 @@ from lnoise.networks.build import (
     prefer_channels_last,
 )
 from lnoise.predictor import Prediction, Predictor
-from lnoise.recipes import FINE_TUNING, SMALL_IMAGES, Recipe
+from lnoise.recipes import FINE_TUNING, SHORT, SMALL_IMAGES, Recipe
 from lnoise.scores import Scores
 from lnoise.view import View
 
@@ -34,9 +34,9 @@ class Classifier(LightningModule):
     """A network that is built once the data has told it the classes.
 
     Args:
-        network: CNN7, a timm name such as resnet18, torchvision/NAME, or a class or function that takes the class
-            count. From Python, also a ready-made module. It gets pixels in [0, 1]. By default CNN7 for small images,
-            and a pretrained ConvNeXt-Atto for photos.
+        network: CNN7, FastCNN, a timm name such as resnet18, torchvision/NAME, or a class or function that takes the
+            class count. From Python, also a ready-made module. It gets pixels in [0, 1]. By default a pretrained
+            ConvNeXt-Atto for photos; for small images FastCNN in Triage, and CNN7 in the other methods.
         pretrained: Whether a network given by name starts from published weights, and so is fine-tuned. By default it
             does on photos, and where the name has a weights tag, as resnet18.a1_in1k has.
         num_classes: The number of classes. By default it comes from the data.
@@ -44,6 +44,7 @@ class Classifier(LightningModule):
 
     network: nn.Module
     network_count = 1
+    small_image_network: Any = SMALL_IMAGES.network
 
     def __init__(
         self,
@@ -115,7 +116,8 @@ class Classifier(LightningModule):
         """Change a newly built network in place, for a method that needs its own last layer."""
 
     def _source(self, is_photos: bool) -> Any:
-        return (FINE_TUNING if is_photos else SMALL_IMAGES).network if self._sources[0] is None else self._sources[0]
+        default = FINE_TUNING.network if is_photos else self.small_image_network
+        return default if self._sources[0] is None else self._sources[0]
 
     def _starts_pretrained(self, source: Any) -> bool:
         if self._pretrained is not None:
@@ -124,10 +126,13 @@ class Classifier(LightningModule):
 
     @property
     def recipe(self) -> Recipe:
-        """Fine-tuning for a network that starts from published weights, or else training from scratch."""
+        """Fine-tuning for a network that starts from published weights, or else one for training from scratch."""
         described = self.hparams["network"]
         by_argument = isinstance(described, dict) and described["init_args"].get("pretrained")
-        return FINE_TUNING if by_argument or self._starts_pretrained(self._source(self.is_photos)) else SMALL_IMAGES
+        if by_argument or self._starts_pretrained(self._source(self.is_photos)):
+            return FINE_TUNING
+        self.build()
+        return SHORT if any(isinstance(layer, SHORT.network) for layer in self.network.modules()) else SMALL_IMAGES
 
     def photo_size(self) -> int | None:
         """The side of the input that the network is made for, if it says."""

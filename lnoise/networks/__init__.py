@@ -2,5 +2,6 @@
 
 from lnoise.networks.backbone import Backbone
 from lnoise.networks.cnn7 import CNN7
+from lnoise.networks.fast_cnn import FastCNN
 
-__all__ = ["CNN7", "Backbone"]
+__all__ = ["CNN7", "Backbone", "FastCNN"]

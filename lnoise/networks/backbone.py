@@ -45,7 +45,8 @@ class Backbone(nn.Module):
             raise
         except Exception as error:  # Each hub and HTTP client has its own.
             cause = str(error).strip().partition("\n")[0][:150]
-            advice = "; check the network, or set --model.pretrained false" if pretrained else ""
+            advice = "; check the network" if pretrained else ""
+            advice += ", or set --model.pretrained false" if pretrained and num_classes else ""
             raise InputError(f"cannot load {name} ({cause}){advice}") from error
         self.image_size: int = config["size"]
         self.fixed_size: bool = config["fixed"]
@@ -66,7 +67,9 @@ class Backbone(nn.Module):
 def _from_timm(name: str, num_classes: int, pretrained: bool, size: int | None) -> tuple[nn.Module, dict[str, Any]]:
     import timm  # It takes a second to import, and most runs on small images never need it.
 
-    require(timm.is_model(name), f"network {name!r} is not CNN7, a class path, a timm name or {TORCHVISION}NAME")
+    require(
+        timm.is_model(name), f"network {name!r} is not CNN7, FastCNN, a class path, a timm name or {TORCHVISION}NAME"
+    )
     published: Any = timm.models.get_pretrained_cfg(name) or timm.models.PretrainedCfg()
     size, fixed = size or published.input_size[-1], published.fixed_input_size
     options: dict[str, Any] = {"img_size": size} if fixed and size != published.input_size[-1] else {}

@@ -5,6 +5,7 @@ import pandas as pd
 from torch import Tensor
 
 COLUMNS = ["index", "split", "path", "given_label", "suggested_label", "verdict", "score"]
+VERDICTS = ["clean", "mislabeled", "out_of_set", "suspect", "unreadable"]
 
 
 def suspicion(beliefs: Tensor, labels: Tensor) -> Tensor:
@@ -27,6 +28,46 @@ def judge(beliefs: Tensor, labels: Tensor, rejected: Tensor, classes: list[str])
             "score": suspicion(beliefs, labels).cpu().numpy(),
         }
     )
+
+
+def is_flagged(truth: Tensor, labels: Tensor) -> Tensor:
+    return truth.gather(1, labels[:, None])[:, 0] < 0.5
+
+
+def from_posterior(truth: Tensor, labels: Tensor, classes: list[str]) -> pd.DataFrame:
+    """Rows from each sample's probability of each true class and, last, of none."""
+    rivals, outside = truth[:, :-1].scatter(1, labels[:, None], 0), truth[:, -1]
+    flagged, mislabeled = is_flagged(truth, labels), rivals.sum(1)
+    is_outside = flagged & (outside > mislabeled)
+    suggested = rivals.argmax(1).where(flagged, labels).masked_fill(is_outside, len(classes))
+    names = np.array([*classes, ""], dtype=object)
+    return pd.DataFrame(
+        {
+            "given_label": names[labels.cpu().numpy()],
+            "suggested_label": names[suggested.cpu().numpy()],
+            "verdict": np.array(VERDICTS)[(flagged.long() + is_outside).cpu().numpy()],
+            "score": (mislabeled + outside).clamp(max=1).cpu().numpy(),
+        }
+    )
+
+
+def estimates(table: pd.DataFrame) -> dict[str, float]:
+    """The verdicts' shares among the readable images."""
+    verdicts = table.loc[table["verdict"] != "unreadable", "verdict"]
+    return {
+        "estimated_noise_rate": float((verdicts != "clean").mean()),
+        "estimated_mislabeled_rate": float((verdicts == "mislabeled").mean()),
+        "estimated_out_of_set_rate": float((verdicts == "out_of_set").mean()),
+    }
+
+
+def confusion(table: pd.DataFrame) -> dict[str, dict[str, int]]:
+    """For each given label, how many of its clean and mislabeled images have each suggested label."""
+    rows = table[table["verdict"].isin(("clean", "mislabeled"))]
+    counts: dict[str, dict[str, int]] = {}
+    for (given, suggested), count in rows.groupby(["given_label", "suggested_label"]).size().items():
+        counts.setdefault(given, {})[suggested] = count
+    return counts
 
 
 def ranked(table: pd.DataFrame) -> pd.DataFrame:

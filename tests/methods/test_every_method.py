@@ -125,6 +125,7 @@ def test_the_command_line_writes_a_whole_run_folder(name):
         "fit", "--model", name, *settings, "--model.network=tests.helpers.Tiny", *helpers.data_arguments(), *noise, *run
     )
     written = {"config.yaml", "metrics.csv", "last.ckpt", "best.ckpt", "label_issues.csv", "summary.json"}
+    written.add("report.html")
     assert {path.name for path in Path("out").iterdir()} == written
 
     table = pd.read_csv("out/label_issues.csv")

@@ -22,6 +22,7 @@ class Origin(ABC):
 
     identity: str | None
     keys: np.ndarray
+    root: Path | None = None
 
     @abstractmethod
     def load(self, position: int, short_side: int) -> tuple[Tensor, int]:
@@ -37,6 +38,8 @@ def key_of(*parts: object) -> int:
 
 class Files(Origin):
     """Image files, by their paths relative to `root`. `listing` is the folder or list that named them."""
+
+    root: Path
 
     def __init__(self, root: Path, paths: list[str], listing: Path) -> None:
         self.root, self.paths, self.identity = root.resolve(), paths, str(listing.resolve())

@@ -33,6 +33,7 @@ class Photos(Images):
         self.cache, self.view, self.min_crop_area, self.workers = cache, view, min_crop_area, workers
         self._sizes = torch.from_numpy(np.stack([cache.records["width"], cache.records["height"]], axis=1)).float()
         self.unreadable, self._target = cache.unreadable, torch.device("cpu")
+        self.root = cache.origin.root
         self._edits: dict[int, list[Callable[[Tensor], Tensor]]] = {}
 
     def __len__(self) -> int:

@@ -1,12 +1,13 @@
 """The family of methods that leave out the largest losses of each batch."""
 
 from abc import abstractmethod
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from lightning.pytorch.utilities import rank_zero_info
 from torch import Tensor
 
+from lnoise.auditing.run import estimate_noise_rate
 from lnoise.batch import Batch
 from lnoise.errors import require, require_range
 from lnoise.functional.losses import sample_losses
@@ -40,20 +41,23 @@ class NeedsRate(Method):
     """A method that has to be told how many samples are wrong.
 
     Args:
-        noise_rate: r, the share of wrong samples. By default, the share that the injected noise is expected to corrupt.
+        noise_rate: r, the share of wrong samples, or auto for the audit's estimate. By default, the share that the
+            injected noise is expected to corrupt.
     """
 
-    def __init__(self, noise_rate: float | None = None, **kwargs: Any) -> None:
+    def __init__(self, noise_rate: float | Literal["auto"] | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        require_range("noise_rate", noise_rate, 0, 1)
-        self._noise_rate = noise_rate
+        self._estimates_rate = isinstance(noise_rate, str)
+        require(noise_rate == "auto" or not self._estimates_rate, f"noise_rate is a number or auto, not {noise_rate!r}")
+        self._noise_rate = None if isinstance(noise_rate, str) else noise_rate
+        require_range("noise_rate", self._noise_rate, 0, 1)
 
     @property
     def noise_rate(self) -> float:
         rate = self.feed.noise_rate if self._noise_rate is None else self._noise_rate
         require(
             rate is not None,
-            f"{type(self).__name__} needs --model.noise_rate, the share of wrong labels from 0 to 1; GRIP needs none",
+            f"{type(self).__name__} needs --model.noise_rate, the share of wrong labels from 0 to 1, or auto",
         )
         assert rate is not None
         return rate
@@ -63,7 +67,21 @@ class NeedsRate(Method):
 
     def on_fit_start(self) -> None:
         super().on_fit_start()
+        if self._estimates_rate and (self.started_stage is None or self._noise_rate is None):
+            show = self.trainer.progress_bar_callback is not None and self.trainer.is_global_zero
+            rate = estimate_noise_rate(self.feed, self.num_classes, self.device, show)
+            self._noise_rate = self.trainer.strategy.broadcast(rate)
         rank_zero_info(f"{type(self).__name__} assumes a noise rate of {self.noise_rate:.3f}")
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_save_checkpoint(checkpoint)
+        if self._estimates_rate:
+            checkpoint["lnoise"]["estimated_noise_rate"] = self._noise_rate
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_load_checkpoint(checkpoint)
+        if self._estimates_rate:
+            self._noise_rate = checkpoint["lnoise"].get("estimated_noise_rate")
 
 
 class KnownRate(NeedsRate, SmallLoss):

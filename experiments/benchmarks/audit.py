@@ -1,0 +1,183 @@
+"""The audit beside cleanlab, on the very same features. It prints the tables of docs/audit.md.
+
+python -m experiments.benchmarks.audit quality --root data
+
+The last 10,000 CIFAR-10 images, and CIFAR-100's from 8,000 on, are the development slice. `quality` scores none of them.
+"""
+
+import argparse
+import multiprocessing
+import resource
+import tempfile
+import time
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import f1_score, roc_auc_score
+from sklearn.model_selection import cross_val_predict
+
+import lnoise
+from lnoise.auditing.encoder import DEFAULT_ENCODER, Encoder
+from lnoise.auditing.sorting import sort_samples
+from lnoise.data.npz import read_npz
+
+SCORED, SCORED_OUTSIDE, PICKUP_TRUCK = 40_000, 8000, 58
+ENCODERS = [
+    *((DEFAULT_ENCODER, size) for size in (70, 112, 168)),
+    ("convnext_atto.d2_in1k", 128),
+    ("resnet18.tv_in1k", 128),
+]
+# Features, given labels, and true labels with -1 for out of set.
+Case = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+
+def embedded(images: np.ndarray, encoder: Encoder) -> np.ndarray:
+    data = lnoise.Arrays({"images": images, "labels": np.zeros(len(images))}, val_fraction=0, batch_size=256)
+    return encoder.features(data.train_set).cpu().numpy()
+
+
+def cifar(root: Path, name: str, rows: slice) -> tuple[np.ndarray, np.ndarray]:
+    getattr(lnoise, name.upper())(root).setup()
+    arrays = read_npz(root / name / "train.npz")
+    return arrays["images"][rows], arrays["labels"][rows]
+
+
+def human_labels(root: Path, kind: str) -> np.ndarray:
+    return lnoise.CIFAR10(root, noise=lnoise.HumanLabels(kind)).train_set.labels.numpy()  # type: ignore[arg-type]
+
+
+def noisy(features: np.ndarray, labels: np.ndarray, flipped: float, replaced: float = 0, pool: Any = None) -> Case:
+    rng, classes = np.random.default_rng(0), labels.max() + 1
+    features, given, truth = features.copy(), labels.copy(), labels.copy()
+    bounds = (np.cumsum([replaced, flipped]) * len(labels)).round().astype(int)
+    outside, wrong, _ = np.split(rng.permutation(len(labels)), bounds)
+    if replaced:
+        features[outside], truth[outside] = pool[: len(outside)], -1
+    given[wrong] = (given[wrong] + rng.integers(1, classes, len(wrong))) % classes
+    return features, given, truth
+
+
+def cases(root: Path) -> Iterator[tuple[str, Case]]:
+    images, labels = cifar(root, "cifar10", slice(None))
+    outside_images, outside_labels = cifar(root, "cifar100", slice(SCORED_OUTSIDE))
+    features, hundred = embedded(images, Encoder()), embedded(outside_images, Encoder())
+    pool = hundred[outside_labels != PICKUP_TRUCK]
+    for name, kind in (("aggregate", "aggregate"), ("random 1", "random1"), ("worst", "worst")):
+        yield f"CIFAR-10N {name}", (features, human_labels(root, kind), labels)
+    yield "20,000, 39% replaced", noisy(features[:20_000], labels[:20_000], 0, 0.39, pool)
+    yield "20,000, 20% replaced, 20% flipped", noisy(features[:20_000], labels[:20_000], 0.2, 0.2, pool)
+    features, labels = features[:SCORED], labels[:SCORED]
+    rare = np.random.default_rng(0).random(SCORED) < 0.01 ** (labels / 9)
+    pets = np.isin(labels, (3, 5))
+    for name, inputs in {
+        "40,000 images": (features, labels),
+        "200 images": (features[:200], labels[:200]),
+        "Cats and dogs": (features[pets], labels[pets] // 5),
+        "Unbalanced 100 to 1": (features[rare], labels[rare]),
+        "100 classes": (hundred, outside_labels),
+    }.items():
+        yield f"{name}, clean", noisy(*inputs, 0)
+        yield f"{name}, 20% flipped", noisy(*inputs, 0.2)
+
+
+def by_cleanlab(features: np.ndarray, labels: np.ndarray, outliers: bool) -> dict[str, Any]:
+    """Its label issues, with its outliers if asked, and the rule "the prediction differs from the label"."""
+    from cleanlab import Datalab
+    from cleanlab.filter import find_label_issues
+
+    start = time.perf_counter()
+    unit = features / np.linalg.norm(features, axis=1, keepdims=True)
+    p = cross_val_predict(LogisticRegression(max_iter=300), unit, labels, cv=5, method="predict_proba")
+    found = {"flagged": find_label_issues(labels, p, n_jobs=1), "score": 1 - p[np.arange(len(p)), labels]}
+    found |= {"differs": p.argmax(1) != labels, "label_seconds": time.perf_counter() - start}
+    if outliers:
+        lab = Datalab({"label": labels}, label_name="label", verbosity=0)
+        lab.find_issues(features=features, issue_types={"outlier": {}})
+        rows = lab.get_issues("outlier")
+        found |= {"outlier": rows["is_outlier_issue"].to_numpy(), "outside": -rows["outlier_score"].to_numpy()}
+    return found | {"seconds": time.perf_counter() - start}
+
+
+def quality(options: argparse.Namespace) -> None:
+    print("| Data | Noise | Estimate | Out of set | lnoise | cleanlab | Differs |\n" + "|---" * 7 + "|")
+    for name, (features, given, truth) in cases(options.root):
+        is_open, wrong = bool((truth < 0).any()), (given != truth)[:SCORED]
+        posterior = sort_samples(torch.from_numpy(features), torch.from_numpy(given), int(given.max()) + 1)
+        suspicion, outside = 1 - posterior[range(len(given)), given].numpy(), posterior[:, -1].numpy()
+        ours = {"flagged": suspicion > 0.5, "score": suspicion, "outside": outside}
+        theirs = by_cleanlab(features, given, is_open)
+        theirs["flagged"] |= theirs.get("outlier", False)
+        cells = [f"{found['flagged'][:SCORED].mean():.1%} flagged" for found in (ours, theirs)]
+        cells.append(f"{theirs['differs'][:SCORED].mean():.1%} flagged")
+        if wrong.any():
+            target, ranking = (truth < 0, "outside") if is_open else (wrong, "score")
+            cells = [
+                f"{f1_score(wrong, found['flagged'][:SCORED]):.3f} / {roc_auc_score(target, found[ranking][:SCORED]):.3f}"
+                for found in (ours, theirs)
+            ] + [f"{f1_score(wrong, theirs['differs'][:SCORED]):.3f}"]
+        rates = wrong.mean(), ours["flagged"][:SCORED].mean(), ((suspicion > 0.5) & (2 * outside > suspicion)).mean()
+        print(f"| {name} | {' | '.join([*(f'{rate:.1%}' for rate in rates), *cells])} |", flush=True)
+
+
+def _timed_audit(features: np.ndarray, labels: np.ndarray, copies: int) -> tuple[float, float]:
+    rng, audit = np.random.default_rng(0), lnoise.audit
+    # Larger sets are made of points between two images of a class.
+    by_class = np.argsort(labels, kind="stable")
+    parts = [features[by_class]]
+    parts += [(parts[0] + np.roll(parts[0], rng.integers(1, 100), 0)) / 2 for _ in range(copies - 1)]
+    content = {"features": np.concatenate(parts) if copies > 1 else features}
+    content["labels"] = np.tile(labels[by_class], copies) if copies > 1 else labels
+    del parts
+    start = time.perf_counter()
+    audit(content, device="cpu")
+    return time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+
+
+def speed(options: argparse.Namespace) -> None:
+    features = embedded(cifar(options.root, "cifar10", slice(None))[0], Encoder())
+    labels = human_labels(options.root, "worst")
+    for copies in (1, 10):
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            seconds, gigabytes = pool.apply(_timed_audit, (features, labels, copies))
+        print(f"lnoise, {copies * len(labels):,} samples: {seconds:.1f} s, {gigabytes:.1f} GB at the peak", flush=True)
+    found = by_cleanlab(features, labels, outliers=True)
+    print(
+        f"cleanlab, {len(labels):,} samples: {found['seconds']:.1f} s, {found['label_seconds']:.1f} s without outliers"
+    )
+
+
+def encoders(options: argparse.Namespace) -> None:
+    rows = slice(SCORED, SCORED + 2000)
+    (images, truth), given = cifar(options.root, "cifar10", rows), human_labels(options.root, "random1")[rows]
+    torch.set_num_threads(1)
+    print("| Encoder | Size | Images per second | F1 | AUROC |\n" + "|---" * 5 + "|")
+    for name, size in ENCODERS:
+        with tempfile.TemporaryDirectory() as empty:
+            encoder = Encoder(name, size, cache_dir=Path(empty))
+            clock = time.process_time if encoder.target.type == "cpu" else time.perf_counter
+            embedded(images[:16], encoder)
+            start = clock()
+            features = embedded(images, encoder)
+            rate = (len(images) - 16) / (clock() - start)
+        table = lnoise.audit({"features": features, "labels": given}).sort_values("index")
+        f1, auroc = f1_score(given != truth, table["verdict"] != "clean"), roc_auc_score(given != truth, table["score"])
+        print(f"| `{name}` | {size} | {rate:.0f} | {f1:.3f} | {auroc:.3f} |", flush=True)
+
+
+def main() -> None:
+    tables = {"quality": quality, "speed": speed, "encoders": encoders}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("table", choices=tables)
+    parser.add_argument("--root", type=Path, default=Path("data"))
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")
+    tables[options.table](options)
+
+
+if __name__ == "__main__":
+    main()

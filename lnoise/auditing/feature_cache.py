@@ -1,0 +1,47 @@
+"""Features on disk, keyed by the pixels that they came from, so that a moved or relabelled image is not embedded anew."""
+
+import hashlib
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lnoise.errors import InputError
+
+# Part of the file's name: raise it when embedding changes, and features are made anew.
+LAYOUT_VERSION = 1
+
+
+class FeatureCache:
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self.database = database
+
+    def features(self, images: Tensor, embed: Callable[[Tensor], Tensor]) -> Tensor:
+        """Only the images that are not in the cache are passed to `embed`."""
+        pixels = (images * 255).round().byte().cpu().contiguous().numpy()
+        keys = [hashlib.blake2b(image, digest_size=16, salt=np.array(image.shape[1:])).digest() for image in pixels]  # type: ignore[arg-type]
+        query = "SELECT key, value FROM features WHERE key = ?"
+        found = dict(row for key in keys for row in self.database.execute(query, (key,)))
+        if missing := {key: row for row, key in enumerate(keys) if key not in found}:
+            made = embed(images[list(missing.values())]).float().cpu().numpy()
+            new = {key: row.tobytes() for key, row in zip(missing, made, strict=True)}
+            with self.database:
+                self.database.executemany("INSERT OR IGNORE INTO features VALUES (?, ?)", new.items())
+            found |= new
+        return torch.from_numpy(np.stack([np.frombuffer(found[key], np.float32) for key in keys]))
+
+
+@contextmanager
+def opened(folder: Path, encoder: str, size: int) -> Iterator[FeatureCache]:
+    path = folder / f"features-{encoder.replace('/', '-')}-{size}-v{LAYOUT_VERSION}.sqlite"
+    try:
+        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        with closing(sqlite3.connect(path, timeout=600)) as database:
+            database.execute("CREATE TABLE IF NOT EXISTS features (key BLOB PRIMARY KEY, value BLOB)")
+            yield FeatureCache(database)
+    except (OSError, sqlite3.Error) as error:
+        raise InputError(f"cannot use the feature cache {path} ({error}); delete it or set LNOISE_CACHE") from error

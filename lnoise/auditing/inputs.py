@@ -1,0 +1,94 @@
+"""What an audit can be given: a folder, a list, or arrays of images or of features."""
+
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lnoise.data import Arrays, ImageFolder, ImageList
+from lnoise.data.base import NoisyData
+from lnoise.data.npz import numbered, read_npz
+from lnoise.errors import require
+from lnoise.feed import Feed
+
+Source = str | Path | Mapping[str, Any] | NoisyData
+BATCH_SIZE = 256
+
+
+class FeatureFeed(Feed):
+    """A user's own embeddings, in the place of images."""
+
+    has_pictures = False
+
+    def __init__(self, arrays: Mapping[str, Any], where: str, like: "FeatureFeed | None" = None) -> None:
+        for key in ("features", "labels"):
+            require(key in arrays, f"{where} must hold `{key}`, but holds {', '.join(arrays)}")
+        features = np.asarray(arrays["features"])
+        well_shaped = features.ndim == 2 and features.shape[0] and features.shape[1] >= 2
+        require(well_shaped, f"the features of {where} have shape {features.shape}, not N x D with D of 2 or more")
+        require(features.dtype.kind in "biuf", f"the features of {where} are not numbers")
+        self.features = torch.from_numpy(np.require(features, np.float32, ["C", "W"]))
+        for row in torch.nonzero(~self.features.isfinite().all(1))[:1, 0].tolist():
+            require(False, f"row {row} of the features of {where} holds NaN or infinity")
+        width = like.features.shape[1] if like else features.shape[1]
+        require(features.shape[1] == width, f"{where} has {features.shape[1]} features to a row, not {width}")
+        given = np.asarray(arrays["labels"])
+        require(len(np.atleast_1d(given)) == len(features), f"{where} has {len(features)} rows but {given.size} labels")
+        labels, self.classes = numbered(given, arrays.get("classes"), like.classes if like else None, where)
+        self.labels, self.index = torch.from_numpy(labels), torch.arange(len(labels))
+
+    def read(self, index: Tensor, boxes: Tensor | None = None) -> Tensor:
+        return self.features[index]
+
+    def fingerprint(self) -> dict[str, int]:
+        return self._label_fingerprint()
+
+
+def open_input(source: Source, test: Any, size: int, **options: Any) -> tuple[list[Feed], dict[str, Feed]]:
+    """The parts of the training input, and any validation and test sets that come with it, by split.
+
+    `options` are those of the DataModule.
+    """
+    if isinstance(source, NoisyData):
+        require(test is None, "give the test set to the DataModule")
+        return _feeds(source)
+    common: dict[str, Any] = {"val_fraction": 0, "batch_size": BATCH_SIZE, "crop": False}
+    if isinstance(source, Mapping) or _is_npz(Path(source)):
+        (arrays, where), tests = _arrays(source), [] if test is None else [_arrays(test)]
+        require({"images", "features"} & set(arrays), f"{where} must hold `labels`, and `images` or `features`")
+        if "images" in arrays and "features" not in arrays:
+            return _feeds(Arrays(arrays, *(content for content, _ in tests), **common))
+        train = FeatureFeed(arrays, where)
+        return [train], {"test": FeatureFeed(*given, like=train) for given in tests}
+    path = Path(source)
+    common |= {"image_size": size, "cache_dir": options.pop("cache_dir")}
+    if path.is_dir():
+        require(
+            test is None, f"for a folder, put the test images in {path / 'test'} and the others in {path / 'train'}"
+        )
+        return _feeds(ImageFolder(path, **common))
+    require(path.exists(), f"there is no file or folder {path}")
+    return _feeds(ImageList(path, test, **options, **common))
+
+
+def _is_npz(path: Path) -> bool:
+    return path.suffix.lower() in (".npz", ".npy") or (zipfile.is_zipfile(path) and path.suffix.lower() != ".xlsx")
+
+
+def _arrays(source: Any) -> tuple[dict[str, Any], str]:
+    given, where = (source, "the arrays") if isinstance(source, Mapping) else (read_npz(Path(source)), str(source))
+    return {key.lower(): value for key, value in given.items()}, where
+
+
+def _feeds(data: NoisyData) -> tuple[list[Feed], dict[str, Feed]]:
+    parts: list[Feed] = [data.train_set]
+    others: dict[str, Feed] = {}
+    if data.val_set and data.val_set.is_split_from(data.train_set):
+        parts.append(data.val_set)
+    elif data.val_set:
+        others["val"] = data.val_set
+    return parts, others | {"test": feed for feed in data.test_sets[:1]}

@@ -1,0 +1,133 @@
+"""How labels come about, fitted to the labels themselves. docs/audit.md has the equations.
+
+The evidence on a sample is a score per class from each of some `witnesses`, which should not depend on its own label,
+and some `signs`, each of which is larger for an image of no class.
+"""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import logsigmoid, nll_loss
+
+MAX_FITTED, FIT_STEPS, ROWS_AT_ONCE = 20_000, 50, 20_000
+MAX_RESEMBLANCE = 0.3
+# Where both explain the labels equally well, an image is hard to tell, not out of set.
+OUTSIDE_COST, OUTSIDE_PRIOR = 0.02, 15
+# Nor is a class swallowed by another that it is often confused with.
+DRIFT_COST = 0.05
+# Doubt about the class and noise in the label can look alike, so each class's clearest images are taken to be of it.
+ANCHOR_SHARE, ANCHOR_WEIGHT = 0.2, 0.1
+# One class is taken to be confused with another once about this many samples more than expected say so.
+CONFUSION_COST = 3.0
+
+
+class NoiseModel(NamedTuple):
+    """The joint probability of a sample's given label and its true class, of which the last is "none"."""
+
+    trust: Tensor
+    bias: Tensor
+    alarm: Tensor
+    outside_bias: Tensor
+    log_flip: Tensor
+    resemblance: Tensor
+    log_share: Tensor
+
+    def gate(self, signs: Tensor) -> Tensor:
+        """The log odds of belonging to no class, before the label is seen."""
+        return (signs @ self.alarm + self.outside_bias)[:, None]
+
+    def log_classes(self, witnesses: Tensor) -> Tensor:
+        return (witnesses @ self.trust + self.bias).log_softmax(1)
+
+    def log_joint(self, witnesses: Tensor, signs: Tensor, labels: Tensor) -> Tensor:
+        """N x (C + 1), from N x C x K witnesses and N x S signs."""
+        log_p = self.log_classes(witnesses)
+        # People err towards the classes that an image resembles.
+        pull = self.resemblance * log_p
+        total = (pull.exp() @ self.log_flip.exp().T + 1e-20).log()
+        log_label = self.log_flip.T[labels] + pull.gather(1, labels[:, None]) - total
+        gate = self.gate(signs)
+        return torch.cat([logsigmoid(-gate) + log_p + log_label, logsigmoid(gate) + self.log_share[labels, None]], 1)
+
+    def posterior(self, witnesses: Tensor, signs: Tensor, labels: Tensor) -> Tensor:
+        parts = zip(*(rows.split(ROWS_AT_ONCE) for rows in (witnesses, signs, labels)), strict=True)
+        return torch.cat([self.log_joint(*part).softmax(1) for part in parts])
+
+
+def evenly(count: int, limit: int) -> Tensor:
+    """Up to `limit` of `count` rows, in a fixed random choice."""
+    return torch.randperm(count, generator=torch.Generator().manual_seed(0))[:limit]
+
+
+def fit_noise(witnesses: Tensor, signs: Tensor, labels: Tensor, max_resemblance: float = MAX_RESEMBLANCE) -> NoiseModel:
+    """The most probable model, under priors that decide for small sets."""
+    counts = labels.bincount(minlength=witnesses.shape[1]) + 1
+    fitted = evenly(len(labels), MAX_FITTED)
+    witnesses, signs = witnesses[fitted] - witnesses[fitted].mean(1, keepdim=True), signs[fitted]
+    spread, (sign_spread, sign_mean) = witnesses.std((0, 1)).clamp(min=1e-4), torch.std_mean(signs, 0, correction=0)
+    sign_spread = sign_spread.clamp(min=1e-4)
+    standardised = witnesses / spread, (signs - sign_mean) / sign_spread, labels[fitted]
+    model = _fit_standardised(*standardised, (counts / counts.sum()).log(), max_resemblance)
+    alarm = model.alarm / sign_spread
+    return model._replace(trust=model.trust / spread, alarm=alarm, outside_bias=model.outside_bias - sign_mean @ alarm)
+
+
+def _anchors(scores: Tensor) -> tuple[Tensor, Tensor]:
+    """The rows that each class leads by the widest margins, and those classes."""
+    top = scores.topk(2)
+    order = (top.values[:, 1] - top.values[:, 0]).argsort(stable=True)
+    classes, by_class = top.indices[order, 0].sort(stable=True)
+    counts = classes.bincount()
+    place = torch.arange(len(classes), device=classes.device) - (counts.cumsum(0) - counts)[classes]
+    chosen = place < ANCHOR_SHARE * counts[classes]
+    return order[by_class][chosen], classes[chosen]
+
+
+def _fit_standardised(
+    witnesses: Tensor, signs: Tensor, labels: Tensor, log_share: Tensor, max_resemblance: float
+) -> NoiseModel:
+    (samples, classes, witness_count), usual_alarm = witnesses.shape, 2 / signs.shape[1]
+    # Each parameter's shape, its start, and a scale that evens out the curvature for L-BFGS.
+    layout = [
+        ((witness_count,), 3 / witness_count, 3),
+        ((classes,), 0, 2 * classes**0.5),
+        (signs.shape[1:], math.log(usual_alarm), 4),
+        ((), -3, 6),
+        ((), math.log(3 * classes), 2),
+        ((classes,), 0, 2 * classes**0.5),
+        ((classes, classes), 0, classes),
+        ((), 0, 4),
+    ]
+    raw = [witnesses.new_full(shape, start / scale).requires_grad_() for shape, start, scale in layout]
+    own = torch.eye(classes, device=labels.device)
+    anchors, anchor_classes = _anchors(witnesses.sum(2))
+
+    def model_and_penalty() -> tuple[NoiseModel, Tensor]:
+        values = (value * scale for value, (*_, scale) in zip(raw, layout, strict=True))
+        trust, bias, log_alarm, outside_bias, diagonal, appeal, confusion, resemblance = values
+        alarm, log_flip = log_alarm.exp(), (diagonal * own + appeal * (1 - own) + confusion + log_share).log_softmax(1)
+        deviations = torch.cat(
+            [(trust - 1) / 2, bias / 2, appeal, (alarm - usual_alarm) / 2, (outside_bias[None] + 3) / 5]
+        )
+        penalty = deviations.square().sum() / 2 + CONFUSION_COST * ((confusion.square() + 0.25).sqrt() - 0.5).sum()
+        resemblance = max_resemblance * resemblance.sigmoid()
+        return NoiseModel(trust, bias, alarm, outside_bias, log_flip, resemblance, log_share), penalty
+
+    def loss() -> Tensor:
+        optimizer.zero_grad()
+        model, penalty = model_and_penalty()
+        joint = model.log_joint(witnesses, signs, labels)
+        sizes = joint.softmax(1)[:, :-1].sum(0) + 1
+        drift = -log_share.exp() @ (sizes / sizes.sum()).log()
+        costs = (OUTSIDE_COST + OUTSIDE_PRIOR / samples) * model.gate(signs).sigmoid().mean() + DRIFT_COST * drift
+        costs += ANCHOR_WEIGHT * nll_loss(model.log_classes(witnesses[anchors]), anchor_classes)
+        total = costs - joint.logsumexp(1).mean() + penalty / samples
+        total.backward()
+        return total.detach()
+
+    optimizer = torch.optim.LBFGS(raw, max_iter=FIT_STEPS, history_size=20, line_search_fn="strong_wolfe")
+    optimizer.step(loss)
+    with torch.no_grad():
+        return model_and_penalty()[0]

@@ -1,0 +1,59 @@
+"""From features and given labels to each sample's probability of each true class, and of none."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import one_hot
+
+from lnoise.auditing import witnesses
+from lnoise.auditing.neighbours import NEIGHBOURS, Neighbours, centred, nearest
+from lnoise.auditing.noise_model import fit_noise
+from lnoise.errors import require
+
+MAX_CLASSES, MAX_ENTRIES, PROBE_DIMENSIONS = 2000, 500_000_000, 1024
+ROUNDS = 3
+# Too few others could speak for an image of a smaller class.
+MIN_CLASS_SIZE = 3
+
+
+def require_sortable(samples: int, classes: int) -> None:
+    require(classes <= MAX_CLASSES, f"the audit and Triage take up to {MAX_CLASSES:,} classes, not {classes:,}")
+    require(
+        samples * classes <= MAX_ENTRIES,
+        f"samples x classes is {samples * classes:,}, above the limit of {MAX_ENTRIES:,} for the audit and Triage",
+    )
+
+
+def sort_samples(features: Tensor, labels: Tensor, num_classes: int, neighbours: Neighbours | None = None) -> Tensor:
+    """N x (C + 1) probabilities. The last column is that of being out of set."""
+    result = one_hot(labels, num_classes + 1).float()
+    present, labels, counts = labels.unique(return_inverse=True, return_counts=True)
+    if len(present) < 2 or counts.max() < MIN_CLASS_SIZE:
+        return result
+    classes, (rows, cosines, originals) = len(present), neighbours or nearest(features)
+    # Copies do not vouch for one another: only the first speaks, and what is said of it holds for all.
+    speaks = (originals == torch.arange(len(labels), device=labels.device)).float()
+    count = max(3, min(NEIGHBOURS, len(labels) // classes // 2))
+    neighbours = Neighbours(rows[:, :count], cosines[:, :count], originals)
+    points = centred(features, PROBE_DIMENSIONS)
+    shares = witnesses.votes(neighbours, labels, speaks, classes, by_distance=False)
+    mixedness = -shares.square().sum(1)
+    support = shares.gather(1, labels[:, None])[:, 0]
+    trust = support / support.new_full((classes,), 0.01).scatter_reduce(0, labels, support, "amax")[labels]
+    del shares
+    # Each round gives more say to the labels that have held up.
+    for _ in range(ROUNDS):
+        weights = (trust + 0.01) * speaks
+        scores = witnesses.probe_scores(points, labels, weights, classes)[originals]
+        votes = witnesses.votes(neighbours, labels, weights, classes, by_distance=True)[originals]
+        signs = [
+            mixedness[originals],
+            -witnesses.likeness(features, scores, labels, weights)[originals],
+            -scores.amax(1),
+        ]
+        evidence = torch.stack([scores, votes.add_(0.02).log_()], 2), torch.stack(signs, 1), labels
+        del scores, votes
+        found = fit_noise(*evidence).posterior(*evidence)
+        trust = found.gather(1, labels[:, None])[:, 0]
+    columns = torch.cat([present, present.new_tensor([num_classes])])
+    result[:, columns] = found.where(counts[labels, None] >= MIN_CLASS_SIZE, result[:, columns])
+    return result

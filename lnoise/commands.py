@@ -1,0 +1,45 @@
+"""The commands that need no Trainer."""
+
+import argparse
+from pathlib import Path
+
+from lnoise import run_folder
+from lnoise.auditing.encoder import DEFAULT_ENCODER, DEFAULT_SIZE
+from lnoise.auditing.run import audit
+from lnoise.checkpoints import load_method
+from lnoise.export import export
+
+
+def _audit(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser("lnoise audit", description="Find wrong labels and out-of-set images.")
+    add = parser.add_argument
+    add("path", type=Path, help="A folder of class folders, a CSV of path and label, or an .npz of images or features.")
+    add("--out", type=Path, default=Path("audit"), help="The folder for the results. By default audit.")
+    add("--test", type=Path, help="A test list or .npz, to look for images that are in both.")
+    add("--encoder", default=DEFAULT_ENCODER, help="A pretrained timm model. By default %(default)s.")
+    add("--image_size", type=int, default=DEFAULT_SIZE, help="The side of the encoder's input. By default %(default)s.")
+    add("--root", type=Path, help="The folder that a list's paths start from. By default the list's own.")
+    add("--ignore_case", choices=("true", "false"), help="Whether a list's labels Cat and cat are one class.")
+    add("--cache_dir", type=Path, help="Where images and features are kept. By default ~/.cache/lnoise.")
+    add("--device", help="Such as cpu or cuda:1. By default a GPU if there is one.")
+    options = vars(parser.parse_args(arguments))
+    table = audit(**options | {"ignore_case": {"true": True, "false": False}.get(options["ignore_case"])})
+    summary = table.attrs["summary"]
+    print(
+        f"Estimated noise rate {summary['estimated_noise_rate']:.1%} of {summary['samples']:,} images: "
+        f"{summary['estimated_mislabeled_rate']:.1%} mislabeled, {summary['estimated_out_of_set_rate']:.1%} out of set. "
+        f"See {Path(table.attrs['folder'], 'report.html')}"
+    )
+
+
+def _export(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser("lnoise export", description="Write a model that runs without lnoise.")
+    parser.add_argument("--ckpt_path", type=Path, required=True, help="The checkpoint.")
+    parser.add_argument("--out", type=Path, help="A .pt2 or .onnx file. By default model.pt2 beside the checkpoint.")
+    options = parser.parse_args(arguments)
+    path = options.out or run_folder.unused(options.ckpt_path.with_name("model.pt2"))
+    export(load_method(options.ckpt_path), path)
+    print(f"Wrote {path}")
+
+
+COMMANDS = {"audit": _audit, "export": _export}
