@@ -21,7 +21,7 @@ from lnoise.data import noise
 from lnoise.errors import InputError, require
 from lnoise.trainer import Trainer
 
-DEFAULT_METHOD = "GRIP"
+DEFAULT_METHOD = "Triage"
 ARGUMENT_KINDS = (nn.Module, Optimizer, LRScheduler, noise.Noise)
 # The Trainer's settings that shape the result, and so come back with a checkpoint.
 RESUMED_SETTINGS = (

@@ -25,10 +25,10 @@ def _audit(arguments: list[str]) -> None:
     options = vars(parser.parse_args(arguments))
     table = audit(**options | {"ignore_case": {"true": True, "false": False}.get(options["ignore_case"])})
     summary = table.attrs["summary"]
+    noise, mislabeled, outside = (summary[f"estimated_{kind}_rate"] for kind in ("noise", "mislabeled", "out_of_set"))
     print(
-        f"Estimated noise rate {summary['estimated_noise_rate']:.1%} of {summary['samples']:,} images: "
-        f"{summary['estimated_mislabeled_rate']:.1%} mislabeled, {summary['estimated_out_of_set_rate']:.1%} out of set. "
-        f"See {Path(table.attrs['folder'], 'report.html')}"
+        f"Estimated noise rate {noise:.1%} of {summary['samples']:,} images: {mislabeled:.1%} mislabeled, "
+        f"{outside:.1%} out of set. See {Path(table.attrs['folder'], 'report.html')}"
     )
 
 

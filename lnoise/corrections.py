@@ -72,7 +72,7 @@ def find_corrections(
     levels, scales = torch.zeros(len(index) + 1, *shape, dtype=torch.int8), torch.zeros(len(index) + 1, 1, 1, 1)
     row_of = torch.zeros(len(feed.labels), dtype=torch.long)
     row_of[index.cpu()] = torch.arange(1, len(index) + 1)
-    for part in tqdm(index.split(feed.batch_size), "Correcting images", leave=False, disable=not show_progress):
+    for part in tqdm(index.split(feed.pass_size), "Correcting images", leave=False, disable=not show_progress):
         own = ranks.own(part)
         if feed.boxes(own) is None:
             images = feed.read(own).to(device)

@@ -70,9 +70,14 @@ class Feed(ABC):
         """Augmented images."""
         return self.read(index, self.boxes(index, draw))
 
+    @property
+    def pass_size(self) -> int:
+        """The size of a batch where nothing is learnt. Small images on a GPU need many to keep it busy."""
+        return self.batch_size * (8 if self.index.is_cuda and max(self.view.size) <= 64 else 1)
+
     def batches(self, index: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
         """Each batch of `index` in turn, with this rank's share of its evaluation views."""
-        for part in index.split(self.batch_size) if len(index) else ():
+        for part in index.split(self.pass_size) if len(index) else ():
             yield part, self.read(ranks.own(part))
 
     def picture(self, position: int) -> Image.Image:

@@ -9,7 +9,7 @@ class Scores:
     """Running totals per class, kept on the device. Whole batches go in, so each sample counts once on any ranks."""
 
     def __init__(self, num_classes: int, device: torch.device) -> None:
-        self._totals = torch.zeros(num_classes, 4, device=device)
+        self._totals = torch.zeros(num_classes, 4, dtype=torch.float32, device=device)
         self._member_correct: Tensor | None = None
 
     def add(self, logits: Tensor, labels: Tensor) -> None:

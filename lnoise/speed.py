@@ -16,6 +16,14 @@ def has_native_bf16(device_type: str) -> bool:
     return device_type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
+def describe(device: torch.device) -> str:
+    """The hardware, for a table's caption."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    threads = torch.get_num_threads()
+    return f"{platform.machine()} CPU, {threads} thread{'s' * (threads > 1)}" if device.type == "cpu" else device.type
+
+
 def keep_freed_memory() -> None:
     """Stop glibc from handing each step's activations back to the kernel, only to fault them in again."""
     if platform.libc_ver()[0] == "glibc":

@@ -14,6 +14,7 @@ from lightning.pytorch.plugins import CheckpointIO, Precision, TorchCheckpointIO
 
 from lnoise import files, speed
 from lnoise.callbacks import RunResults
+from lnoise.direct_loop import DirectLoop
 from lnoise.errors import require
 
 __all__ = ["Trainer"]
@@ -35,6 +36,8 @@ class Trainer(lightning.Trainer):
         enable_checkpointing: Whether to write last.ckpt and best.ckpt.
         enable_model_summary: Whether to print the size of the network.
         num_sanity_val_steps: Validation batches to run before training.
+        benchmark: Whether cuDNN tries out its algorithms. By default it does, unless `deterministic` is set.
+        direct_steps: Whether steps that nothing watches skip Lightning's hooks, and on a GPU run as a CUDA graph.
     """
 
     def __init__(
@@ -51,6 +54,8 @@ class Trainer(lightning.Trainer):
         enable_checkpointing: bool = True,
         enable_model_summary: bool = False,
         num_sanity_val_steps: int = 0,
+        benchmark: bool | None = None,
+        direct_steps: bool = True,
         **kwargs: Any,
     ) -> None:
         callbacks, plugins = _as_list(callbacks), _as_list(plugins)
@@ -75,8 +80,11 @@ class Trainer(lightning.Trainer):
             enable_checkpointing=enable_checkpointing,
             enable_model_summary=enable_model_summary,
             num_sanity_val_steps=num_sanity_val_steps,
+            benchmark=not kwargs.get("deterministic") if benchmark is None else benchmark,
             **kwargs,
         )
+        if direct_steps:
+            self.fit_loop.epoch_loop = DirectLoop(self, self.min_steps, self.max_steps)
 
     def fit(  # type: ignore[override]
         self,

@@ -33,7 +33,7 @@ def real_data():
 
 @pytest.fixture
 def encoded(monkeypatch):
-    """Puts 4 x 4 pixels in the place of a pretrained model's features. Lists the size of each batch that it is given."""
+    """Puts 4 x 4 pixels in the place of a pretrained model's features. Lists the size of each batch embedded."""
     sizes, create = [], timm.create_model
 
     def stand_in(name, pretrained, num_classes, **options):

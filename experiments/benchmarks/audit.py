@@ -2,7 +2,7 @@
 
 python -m experiments.benchmarks.audit quality --root data
 
-The last 10,000 CIFAR-10 images, and CIFAR-100's from 8,000 on, are the development slice. `quality` scores none of them.
+The last 10,000 CIFAR-10 images, and CIFAR-100's from 8,000 on, are for development. `quality` scores none of them.
 """
 
 import argparse
@@ -91,6 +91,7 @@ def by_cleanlab(features: np.ndarray, labels: np.ndarray, outliers: bool) -> dic
     from cleanlab.filter import find_label_issues
 
     start = time.perf_counter()
+    # Of unit length, so that the default regularisation suits them.
     unit = features / np.linalg.norm(features, axis=1, keepdims=True)
     p = cross_val_predict(LogisticRegression(max_iter=300), unit, labels, cv=5, method="predict_proba")
     found = {"flagged": find_label_issues(labels, p, n_jobs=1), "score": 1 - p[np.arange(len(p)), labels]}
@@ -116,10 +117,9 @@ def quality(options: argparse.Namespace) -> None:
         cells.append(f"{theirs['differs'][:SCORED].mean():.1%} flagged")
         if wrong.any():
             target, ranking = (truth < 0, "outside") if is_open else (wrong, "score")
-            cells = [
-                f"{f1_score(wrong, found['flagged'][:SCORED]):.3f} / {roc_auc_score(target, found[ranking][:SCORED]):.3f}"
-                for found in (ours, theirs)
-            ] + [f"{f1_score(wrong, theirs['differs'][:SCORED]):.3f}"]
+            f1 = [f1_score(wrong, flags[:SCORED]) for flags in (ours["flagged"], theirs["flagged"], theirs["differs"])]
+            auroc = [roc_auc_score(target, found[ranking][:SCORED]) for found in (ours, theirs)]
+            cells = [f"{f1[0]:.3f} / {auroc[0]:.3f}", f"{f1[1]:.3f} / {auroc[1]:.3f}", f"{f1[2]:.3f}"]
         rates = wrong.mean(), ours["flagged"][:SCORED].mean(), ((suspicion > 0.5) & (2 * outside > suspicion)).mean()
         print(f"| {name} | {' | '.join([*(f'{rate:.1%}' for rate in rates), *cells])} |", flush=True)
 

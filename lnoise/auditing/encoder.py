@@ -57,10 +57,11 @@ class Encoder:
 
     def features(self, feed: Feed, show_progress: bool = True) -> Tensor:
         """N x D, for the samples of `feed`. Ranks share the work."""
-        parts = []
+        # None shows the bar only on a terminal.
+        parts, quiet = [], None if show_progress else True
         with (
             feature_cache.opened(Path(self.cache_dir or default_folder()), self.name, self.size) as cache,
-            tqdm(desc="Embedding", total=len(feed.index), unit="image", leave=False, disable=not show_progress) as bar,
+            tqdm(desc="Embedding", total=len(feed.index), unit="image", leave=False, disable=quiet) as bar,
         ):
             for index, images in feed.batches(feed.index):
                 parts.append(ranks.gather(cache.features(images, self._embed).to(self.target), len(index)))

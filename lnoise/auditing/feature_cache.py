@@ -1,4 +1,4 @@
-"""Features on disk, keyed by the pixels that they came from, so that a moved or relabelled image is not embedded anew."""
+"""Features on disk, keyed by their pixels, so that a moved or relabelled image is not embedded anew."""
 
 import hashlib
 import sqlite3

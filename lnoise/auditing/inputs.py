@@ -63,7 +63,7 @@ def open_input(source: Source, test: Any, size: int, **options: Any) -> tuple[li
         if "images" in arrays and "features" not in arrays:
             return _feeds(Arrays(arrays, *(content for content, _ in tests), **common))
         train = FeatureFeed(arrays, where)
-        return [train], {"test": FeatureFeed(*given, like=train) for given in tests}
+        return [train], {"test": FeatureFeed(*tests[0], like=train)} if tests else {}
     path = Path(source)
     common |= {"image_size": size, "cache_dir": options.pop("cache_dir")}
     if path.is_dir():
@@ -91,4 +91,4 @@ def _feeds(data: NoisyData) -> tuple[list[Feed], dict[str, Feed]]:
         parts.append(data.val_set)
     elif data.val_set:
         others["val"] = data.val_set
-    return parts, others | {"test": feed for feed in data.test_sets[:1]}
+    return parts, others | dict(zip(["test"], data.test_sets, strict=False))

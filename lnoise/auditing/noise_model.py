@@ -12,15 +12,27 @@ from torch import Tensor
 from torch.nn.functional import logsigmoid, nll_loss
 
 MAX_FITTED, FIT_STEPS, ROWS_AT_ONCE = 20_000, 50, 20_000
-MAX_RESEMBLANCE = 0.3
 # Where both explain the labels equally well, an image is hard to tell, not out of set.
 OUTSIDE_COST, OUTSIDE_PRIOR = 0.02, 15
 # Nor is a class swallowed by another that it is often confused with.
 DRIFT_COST = 0.05
-# Doubt about the class and noise in the label can look alike, so each class's clearest images are taken to be of it.
-ANCHOR_SHARE, ANCHOR_WEIGHT = 0.2, 0.1
+ANCHOR_SHARE = 0.2
 # One class is taken to be confused with another once about this many samples more than expected say so.
 CONFUSION_COST = 3.0
+
+
+class Assumptions(NamedTuple):
+    """Doubt about the class and noise in the label can look alike. More of each of these finds more noise.
+
+    Attributes:
+        max_resemblance: How far wrong labels may lean towards the classes that an image resembles.
+        anchor_classes: The weight of taking each class's clearest images, its anchors, to be of that class.
+        anchor_labels: The weight of the anchors' labels in saying which class is taken for which.
+    """
+
+    max_resemblance: float = 0.3
+    anchor_classes: float = 0.1
+    anchor_labels: float = 0.0
 
 
 class NoiseModel(NamedTuple):
@@ -41,15 +53,17 @@ class NoiseModel(NamedTuple):
     def log_classes(self, witnesses: Tensor) -> Tensor:
         return (witnesses @ self.trust + self.bias).log_softmax(1)
 
-    def log_joint(self, witnesses: Tensor, signs: Tensor, labels: Tensor) -> Tensor:
-        """N x (C + 1), from N x C x K witnesses and N x S signs."""
-        log_p = self.log_classes(witnesses)
-        # People err towards the classes that an image resembles.
+    def log_labels(self, log_p: Tensor, labels: Tensor) -> Tensor:
+        """N x C: of the given label, under each true class. People err towards the classes that an image resembles."""
         pull = self.resemblance * log_p
         total = (pull.exp() @ self.log_flip.exp().T + 1e-20).log()
-        log_label = self.log_flip.T[labels] + pull.gather(1, labels[:, None]) - total
-        gate = self.gate(signs)
-        return torch.cat([logsigmoid(-gate) + log_p + log_label, logsigmoid(gate) + self.log_share[labels, None]], 1)
+        return self.log_flip.T[labels] + pull.gather(1, labels[:, None]) - total
+
+    def log_joint(self, witnesses: Tensor, signs: Tensor, labels: Tensor) -> Tensor:
+        """N x (C + 1), from N x C x K witnesses and N x S signs."""
+        log_p, gate = self.log_classes(witnesses), self.gate(signs)
+        inside = logsigmoid(-gate) + log_p + self.log_labels(log_p, labels)
+        return torch.cat([inside, logsigmoid(gate) + self.log_share[labels, None]], 1)
 
     def posterior(self, witnesses: Tensor, signs: Tensor, labels: Tensor) -> Tensor:
         parts = zip(*(rows.split(ROWS_AT_ONCE) for rows in (witnesses, signs, labels)), strict=True)
@@ -61,7 +75,7 @@ def evenly(count: int, limit: int) -> Tensor:
     return torch.randperm(count, generator=torch.Generator().manual_seed(0))[:limit]
 
 
-def fit_noise(witnesses: Tensor, signs: Tensor, labels: Tensor, max_resemblance: float = MAX_RESEMBLANCE) -> NoiseModel:
+def fit_noise(witnesses: Tensor, signs: Tensor, labels: Tensor, assumed: Assumptions) -> NoiseModel:
     """The most probable model, under priors that decide for small sets."""
     counts = labels.bincount(minlength=witnesses.shape[1]) + 1
     fitted = evenly(len(labels), MAX_FITTED)
@@ -69,7 +83,7 @@ def fit_noise(witnesses: Tensor, signs: Tensor, labels: Tensor, max_resemblance:
     spread, (sign_spread, sign_mean) = witnesses.std((0, 1)).clamp(min=1e-4), torch.std_mean(signs, 0, correction=0)
     sign_spread = sign_spread.clamp(min=1e-4)
     standardised = witnesses / spread, (signs - sign_mean) / sign_spread, labels[fitted]
-    model = _fit_standardised(*standardised, (counts / counts.sum()).log(), max_resemblance)
+    model = _fit_standardised(*standardised, (counts / counts.sum()).log(), assumed)
     alarm = model.alarm / sign_spread
     return model._replace(trust=model.trust / spread, alarm=alarm, outside_bias=model.outside_bias - sign_mean @ alarm)
 
@@ -86,7 +100,7 @@ def _anchors(scores: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _fit_standardised(
-    witnesses: Tensor, signs: Tensor, labels: Tensor, log_share: Tensor, max_resemblance: float
+    witnesses: Tensor, signs: Tensor, labels: Tensor, log_share: Tensor, assumed: Assumptions
 ) -> NoiseModel:
     (samples, classes, witness_count), usual_alarm = witnesses.shape, 2 / signs.shape[1]
     # Each parameter's shape, its start, and a scale that evens out the curvature for L-BFGS.
@@ -112,7 +126,7 @@ def _fit_standardised(
             [(trust - 1) / 2, bias / 2, appeal, (alarm - usual_alarm) / 2, (outside_bias[None] + 3) / 5]
         )
         penalty = deviations.square().sum() / 2 + CONFUSION_COST * ((confusion.square() + 0.25).sqrt() - 0.5).sum()
-        resemblance = max_resemblance * resemblance.sigmoid()
+        resemblance = assumed.max_resemblance * resemblance.sigmoid()
         return NoiseModel(trust, bias, alarm, outside_bias, log_flip, resemblance, log_share), penalty
 
     def loss() -> Tensor:
@@ -122,7 +136,9 @@ def _fit_standardised(
         sizes = joint.softmax(1)[:, :-1].sum(0) + 1
         drift = -log_share.exp() @ (sizes / sizes.sum()).log()
         costs = (OUTSIDE_COST + OUTSIDE_PRIOR / samples) * model.gate(signs).sigmoid().mean() + DRIFT_COST * drift
-        costs += ANCHOR_WEIGHT * nll_loss(model.log_classes(witnesses[anchors]), anchor_classes)
+        log_p = model.log_classes(witnesses[anchors])
+        anchored = assumed.anchor_classes * log_p + assumed.anchor_labels * model.log_labels(log_p, labels[anchors])
+        costs += nll_loss(anchored, anchor_classes)
         total = costs - joint.logsumexp(1).mean() + penalty / samples
         total.backward()
         return total.detach()

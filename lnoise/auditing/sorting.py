@@ -6,7 +6,7 @@ from torch.nn.functional import one_hot
 
 from lnoise.auditing import witnesses
 from lnoise.auditing.neighbours import NEIGHBOURS, Neighbours, centred, nearest
-from lnoise.auditing.noise_model import fit_noise
+from lnoise.auditing.noise_model import Assumptions, fit_noise
 from lnoise.errors import require
 
 MAX_CLASSES, MAX_ENTRIES, PROBE_DIMENSIONS = 2000, 500_000_000, 1024
@@ -52,7 +52,7 @@ def sort_samples(features: Tensor, labels: Tensor, num_classes: int, neighbours:
         ]
         evidence = torch.stack([scores, votes.add_(0.02).log_()], 2), torch.stack(signs, 1), labels
         del scores, votes
-        found = fit_noise(*evidence).posterior(*evidence)
+        found = fit_noise(*evidence, Assumptions()).posterior(*evidence)
         trust = found.gather(1, labels[:, None])[:, 0]
     columns = torch.cat([present, present.new_tensor([num_classes])])
     result[:, columns] = found.where(counts[labels, None] >= MIN_CLASS_SIZE, result[:, columns])

@@ -1,6 +1,7 @@
 """Callbacks that drive a method's phases, and that write a run's results."""
 
 from lnoise.callbacks.correction_switch import CorrectionSwitch
+from lnoise.callbacks.first_phase import FirstPhaseCheckpoint
 from lnoise.callbacks.predictions import PredictionWriter
 from lnoise.callbacks.results import RunResults
 from lnoise.callbacks.selection_metrics import SelectionMetrics
@@ -10,6 +11,7 @@ from lnoise.callbacks.warm_up import WarmUp
 
 __all__ = [
     "CorrectionSwitch",
+    "FirstPhaseCheckpoint",
     "PredictionWriter",
     "RunResults",
     "SelectionMetrics",

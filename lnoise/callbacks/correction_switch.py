@@ -18,6 +18,11 @@ from lnoise.functional.selection import small_loss
 AttackCallable = Callable[[nn.Module], Attack]
 
 
+def default_switch_epoch(method: Any) -> int:
+    length = method.timeline.lengths[-1]
+    return min(max(round(0.4 * length), getattr(method, "ramp_epochs", 0), 1), length - 1)
+
+
 class CorrectionSwitch(Callback):
     """InsCorr's second phase, on top of any small-loss method.
 
@@ -52,13 +57,15 @@ class CorrectionSwitch(Callback):
         if self.epoch is not None and not trainer.fast_dev_run:
             require(self.epoch < length, f"correction_epoch (Tc) is {self.epoch}, past the last epoch, {length - 1}")
             require(self.epoch >= ramp, f"correction_epoch (Tc) is {self.epoch}, but ramp_epochs lasts until {ramp}")
-        self._start = min(max(round(0.4 * length), ramp, 1), length - 1) if self.epoch is None else self.epoch
+        self._start = default_switch_epoch(method) if self.epoch is None else self.epoch
         self._make_attack = specs.factory(self.attack, "attack", lambda kind: hasattr(kind, "perturb")) or PGD
         # Building one now refuses bad settings before the first phase has been paid for.
         self._make_attack(method.network)
 
     def on_train_start(self, trainer: Trainer, method: Any) -> None:
         if method.started_stage is None or "discarded" not in method.bank:
+            is_late = method.started_stage is not None and method.in_final_stage and method.epoch > self._start
+            require(not is_late, f"cannot resume: the checkpoint is past correction_epoch (Tc), {self._start}")
             self.corrections = None
         else:
             self._take_over(method)

@@ -11,7 +11,7 @@ import torch
 from lightning import Callback, Trainer
 from lightning.pytorch.utilities import rank_zero_info
 
-from lnoise import files, run_folder
+from lnoise import files, run_folder, speed
 from lnoise.callbacks.calibration import calibration, checkpoint_at, store_calibration, weights_of
 from lnoise.callbacks.correction_switch import CorrectionSwitch
 from lnoise.errors import require_range
@@ -21,6 +21,7 @@ from lnoise.report.catalogue import Catalogue
 from lnoise.report.page import write_page
 
 FORMAT_VERSION = 1
+MAX_LISTED_CLASSES = 100
 
 
 class RunResults(Callback):
@@ -29,6 +30,7 @@ class RunResults(Callback):
     Args:
         test_epochs: In how many of the last epochs the test set is scored, for the mean that papers report. Nothing is
             chosen by it.
+        test_every: Also score it after every so many epochs, for a curve.
 
     Attributes:
         folder: The run's folder.
@@ -36,9 +38,10 @@ class RunResults(Callback):
         summary: The content of `summary.json`, once the fit has ended.
     """
 
-    def __init__(self, test_epochs: int = 10) -> None:
+    def __init__(self, test_epochs: int = 10, test_every: int | None = None) -> None:
         require_range("test_epochs", test_epochs)
-        self.test_epochs = test_epochs
+        require_range("test_every", test_every, 1)
+        self.test_epochs, self.test_every = test_epochs, test_every
         self.folder = Path()
         self.history: list[dict[str, float]] = []
         self.table = pd.DataFrame(columns=issues.COLUMNS)
@@ -81,7 +84,8 @@ class RunResults(Callback):
         logged = trainer.callback_metrics.items()
         row |= {name: float(value) for name, value in logged if self._validated or not name.startswith("val_")}
         row["seconds"] = time.perf_counter() - self._epoch_start
-        if method.in_final_stage and method.epoch >= method.epochs - self.test_epochs:
+        is_on_curve = self.test_every and (method.epoch + 1) % self.test_every == 0
+        if method.in_final_stage and (is_on_curve or method.epoch >= method.epochs - self.test_epochs):
             row |= self._test(method)
         self.history.append(row)
         if trainer.is_global_zero:
@@ -111,6 +115,7 @@ class RunResults(Callback):
             "train_seconds": sum(row["seconds"] for row in self.history),
             "precision": str(trainer.precision),
             "ranks": trainer.world_size,
+            "hardware": speed.describe(method.device),
             **self._accuracies(trainer, method),
             **method.findings(),
             **issues.estimates(self.table),
@@ -120,6 +125,9 @@ class RunResults(Callback):
             self.summary["expected_noise_rate"] = truth.expected_rate
             self.summary["realised_noise_rate"] = truth.realised_rate
             self.summary |= issues.detection_quality(self.table, truth.corrupted.numpy())
+            if "warm_soft_labels" in method.bank and method.num_classes <= MAX_LISTED_CLASSES:
+                self.summary["noise_matrix"] = truth.matrix(method.feed).tolist()
+                self.summary["soft_labels_after_warm_up"] = method.bank["warm_soft_labels"].tolist()
         if trainer.is_global_zero:
             files.write_csv(self.folder / "label_issues.csv", self.table)
             files.write_json(self.folder / "summary.json", self.summary)
@@ -139,7 +147,7 @@ class RunResults(Callback):
         # A user's own validation loader numbers its samples by itself, so it is no part of the training input.
         if validation is not None and validation.classes is not None:
             (parts if validation.is_split_from(method.feed) else others)["val"] = validation
-        return Catalogue(parts, others | {"test": feed for feed in self._test_feeds[:1]}, method.classes)
+        return Catalogue(parts, others | dict(zip(["test"], self._test_feeds, strict=False)), method.classes)
 
     def _write_page(self, trainer: Any, method: Any, catalogue: Catalogue) -> None:
         switches = [callback for callback in trainer.callbacks if isinstance(callback, CorrectionSwitch)]

@@ -30,6 +30,8 @@ class SoftLabelEMA(Callback):
     def on_train_epoch_end(self, trainer: Trainer, method: Any) -> None:
         bank = method.bank
         bank["soft_labels"] = next_soft_labels(bank["soft_labels"], bank["prediction_sums"], self.momentum)
+        if getattr(method, "warming_up", False):
+            bank["warm_soft_labels"] = bank["soft_labels"].clone()
 
 
 def collect_predictions(bank: Bank, probabilities: Tensor, labels: Tensor) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from lnoise.data.images import Images
+from lnoise.feed import Feed
 
 NO_CLASS = -1
 
@@ -76,3 +77,10 @@ class Truth:
     @property
     def out_of_set(self) -> Tensor:
         return self.labels == NO_CLASS
+
+    def matrix(self, feed: Feed) -> Tensor:
+        """For each given label of `feed`, the share of its images that is truly of each class."""
+        index, classes = feed.index.cpu(), len(feed.classes or ())
+        given, true = feed.labels.cpu()[index], self.labels[index]
+        counts = (given * classes + true)[true != NO_CLASS].bincount(minlength=classes**2).view(classes, classes)
+        return counts / given.bincount(minlength=classes).clamp(min=1)[:, None]

@@ -49,7 +49,9 @@ class ImageList(PhotoData):
         root = self.root or file.parent
         paths = [row.path for row in rows]
         exists = any((root / path).exists() for path in paths)
-        require(exists, f"no file of {file} exists, such as {root / paths[0]}; --data.root is where its paths start")
+        require(
+            exists, f"no file of {file} exists, such as {root / paths[0]}; the option `root` says where its paths start"
+        )
         return self.photos(Files(root, paths, file))
 
     @cached_property
@@ -71,7 +73,7 @@ class ImageList(PhotoData):
             require(
                 usual == label or self.ignore_case,
                 f"the labels {usual!r} and {label!r} differ only in letter case or form; "
-                "set --data.ignore_case true if they are one class, or false if they are two",
+                "set the option `ignore_case` to true if they are one class, or false if they are two",
             )
         return [spelling[_loosely(row.label)] for row in rows]
 

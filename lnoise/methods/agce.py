@@ -18,6 +18,8 @@ class AGCE(Method):
         normalised_weight: alpha, the weight of normalised cross-entropy.
     """
 
+    replayable = True
+
     def __init__(
         self,
         offset: float = 0.6,

@@ -38,6 +38,9 @@ class Method(Classifier):
     """
 
     feed: Feed
+    # Whether `step` does the same throughout an epoch, writes the bank in place and never waits for the device. Its
+    # steps then go round Lightning's hooks, and on a GPU are replayed as a CUDA graph. A subclass has to say so again.
+    replayable = False
 
     def __init__(
         self, optimizer: OptimizerCallable | None = None, lr_scheduler: LRSchedulerCallable | None = None, **kwargs: Any
@@ -267,10 +270,15 @@ class Method(Classifier):
         self._saved_plateau = None
 
     def training_step(self, batch: Any, batch_idx: int) -> Tensor:
-        seeds.seed_torch(self.device, self.seed, seeds.STEP, self.current_epoch, batch_idx, ranks.rank())
-        whole = self.whole_batch(batch, self.trainer.train_dataloader, batch_idx)
-        self.batch_number, self._idle = batch_idx, set()
+        self.begin_step(batch_idx)
+        return self.training_loss(self.whole_batch(batch, self.trainer.train_dataloader, batch_idx))
+
+    def begin_step(self, batch_number: int) -> None:
+        seeds.seed_torch(self.device, self.seed, seeds.STEP, self.current_epoch, batch_number, ranks.rank())
+        self.batch_number, self._idle = batch_number, set()
         self.__dict__.pop("rng", None)
+
+    def training_loss(self, whole: Batch) -> Tensor:
         # Only the networks run in low precision.
         with torch.autocast(self.device.type, enabled=False):
             loss = (self.takeover or self.step)(whole)

@@ -44,6 +44,8 @@ class Classifier(LightningModule):
 
     network: nn.Module
     network_count = 1
+    # The method that this one equals in its first phase, and whose checkpoints it can resume from.
+    continues: str | None = None
     small_image_network: Any = SMALL_IMAGES.network
 
     def __init__(
@@ -292,7 +294,10 @@ class Classifier(LightningModule):
     def require_same_settings(self, checkpoint: dict[str, Any]) -> None:
         """Refuse a checkpoint of another method or other arguments, since either side would have to be ignored."""
         method = saved_state(checkpoint)["method"].rpartition(".")[2]
-        require(method == type(self).__name__, f"the checkpoint is of {method}, not of {type(self).__name__}")
+        require(
+            method in (type(self).__name__, self.continues),
+            f"the checkpoint is of {method}, not of {type(self).__name__}",
+        )
         for name, saved in checkpoint["hyper_parameters"].items():
             given = self.hparams.get(name, saved)
             require(

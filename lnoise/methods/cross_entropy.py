@@ -8,5 +8,7 @@ from lnoise.methods.base import Method
 class CrossEntropy(Method):
     """Plain training that trusts every label."""
 
+    replayable = True
+
     def loss(self, logits: Tensor, batch: Batch) -> Tensor:
         return cross_entropy(logits, batch.labels)

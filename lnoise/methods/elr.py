@@ -16,6 +16,8 @@ class ELR(Method):
         weight: lambda, the weight of the pull. The authors use 7 on CIFAR-100, and 1 on asymmetric CIFAR-10.
     """
 
+    replayable = True
+
     def __init__(self, momentum: float = 0.7, weight: float = 3.0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         require_range("momentum", momentum, 0, 1)

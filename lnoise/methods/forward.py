@@ -21,6 +21,8 @@ class Forward(Method):
             the highest of all, as the paper does on CIFAR-100.
     """
 
+    replayable = True
+
     def __init__(self, estimate_epochs: int | None = None, anchor_percentile: float = 97, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         require_range("estimate_epochs", estimate_epochs, 1)

@@ -15,6 +15,8 @@ class GCE(Method):
         exponent: q. Near 0 the loss is cross-entropy; at 1 it is the absolute error.
     """
 
+    replayable = True
+
     def __init__(self, exponent: float = 0.7, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         require_range("exponent", exponent, 0.001, 1)

@@ -35,6 +35,8 @@ class GRIP(WarmingUp):
         per_batch: Take the threshold from each batch, not from the whole training set.
     """
 
+    replayable = True
+
     def __init__(
         self,
         soft_weight: float = 0.5,

@@ -42,12 +42,20 @@ class _Correcting(_Switching):
 class MInsCorr(_Correcting, MentorNet):
     """M-InsCorr: MentorNet, after which the discarded images are perturbed towards their labels and trained on."""
 
+    replayable = True
+    continues = "MentorNet"
+
 
 class SInsCorr(_Correcting, S2E):
     """S-InsCorr: S2E, after which the discarded images are perturbed towards their labels and trained on."""
+
+    replayable = True
+    continues = "S2E"
 
 
 class Mix(_Switching, S2E):
     """S-InsCorr without the correction: the discarded images are trained on as they are."""
 
+    replayable = True
+    continues = "S2E"
     corrects_images = False

@@ -18,6 +18,7 @@ class JoCoR(KnownRate):
             CIFAR-10 (0.65 at 80% noise) and 0.85 on CIFAR-100.
     """
 
+    replayable = True
     network_count = 2
 
     def __init__(self, agreement_weight: float = 0.85, **kwargs: Any) -> None:

@@ -27,6 +27,8 @@ class Joint(WarmingUp):
         history_epochs: How many epochs' predictions a label is the mean of. By default 5% of the stage.
     """
 
+    replayable = True
+
     published_warm_up, warm_up_share = 70, 0.35
 
     def __init__(

@@ -15,6 +15,8 @@ class LabelSmoothing(Method):
         smoothing: epsilon, the share of a label that is spread evenly over all classes.
     """
 
+    replayable = True
+
     def __init__(self, smoothing: float = 0.1, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         require_range("smoothing", smoothing, 0, 1)

@@ -3,3 +3,5 @@ from lnoise.methods.parts.small_loss import KnownRate
 
 class MentorNet(KnownRate):
     """Self-teach MentorNet (Jiang et al., 2018): one network trains on the smallest losses of each batch."""
+
+    replayable = True

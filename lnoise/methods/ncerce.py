@@ -15,6 +15,8 @@ class NCERCE(Method):
         reverse_weight: beta, the weight of reverse cross-entropy.
     """
 
+    replayable = True
+
     def __init__(self, normalised_weight: float = 1.0, reverse_weight: float = 1.0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.normalised_weight, self.reverse_weight = normalised_weight, reverse_weight

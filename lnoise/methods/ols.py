@@ -17,6 +17,8 @@ class OLS(Method):
         soft_weight: The weight of the soft-label loss; cross-entropy gets the rest.
     """
 
+    replayable = True
+
     def __init__(self, soft_weight: float = 0.5, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         require_range("soft_weight", soft_weight, 0, 1)

@@ -9,6 +9,7 @@ from lnoise.methods.parts.small_loss import KnownRate
 class PeerLearning(KnownRate):
     """Peer-learning (Sun et al., 2021): two networks keep every disagreement, and the other's small-loss agreements."""
 
+    replayable = True
     network_count = 2
 
     def step(self, batch: Batch) -> Tensor:

@@ -19,6 +19,7 @@ class PLC(WarmingUp):
         history_epochs: How many epochs' predictions are averaged.
     """
 
+    replayable = True
     published_warm_up = 8
 
     def __init__(

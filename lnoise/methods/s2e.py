@@ -24,6 +24,8 @@ class S2E(SmallLoss):
         networks: 1 for self-teaching, or 2 for Co-teaching, as in the authors' code.
     """
 
+    replayable = True
+
     def __init__(
         self,
         rounds: int = 3,

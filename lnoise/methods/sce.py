@@ -15,6 +15,8 @@ class SCE(Method):
         reverse_weight: beta, the weight of reverse cross-entropy.
     """
 
+    replayable = True
+
     def __init__(self, forward_weight: float = 0.1, reverse_weight: float = 1.0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.forward_weight, self.reverse_weight = forward_weight, reverse_weight

@@ -8,6 +8,8 @@ from lnoise.methods.parts.soft_targets import SoftTargets
 class SELC(SoftTargets):
     """Self-ensemble label correction (Lu and He, 2022): train on a running mean of the label and past predictions."""
 
+    replayable = True
+
     published_warm_up, warm_up_share = 30, 0.15
 
     def loss(self, logits: Tensor, batch: Batch) -> Tensor:

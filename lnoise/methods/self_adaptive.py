@@ -8,6 +8,8 @@ from lnoise.methods.parts.soft_targets import SoftTargets
 class SelfAdaptive(SoftTargets):
     """Self-adaptive training (Huang et al., 2020): running-mean targets, each weighted by its confidence."""
 
+    replayable = True
+
     published_warm_up, warm_up_share = 60, 0.3
 
     def loss(self, logits: Tensor, batch: Batch) -> Tensor:

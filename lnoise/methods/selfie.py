@@ -28,6 +28,7 @@ class SELFIE(WarmingUp, NeedsRate):
         restarts: How many whole trainings come before the final one.
     """
 
+    replayable = True
     published_warm_up = 25
 
     def __init__(

@@ -17,6 +17,8 @@ class SIGUA(KnownRate):
         bad_share: rho, the share of the dropped samples that is ascended on. The very largest losses are ignored.
     """
 
+    replayable = True
+
     def __init__(self, ascent_weight: float = 0.01, bad_share: float = 0.3, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         require_range("bad_share", bad_share, 0, 1)

@@ -21,6 +21,8 @@ class SubCenter(Method):
         margin: m, the angle in radians that is added for the given class.
     """
 
+    replayable = True
+
     def __init__(self, centres: int = 3, scale: float = 64.0, margin: float = 0.5, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         require_range("centres", centres, 1)

@@ -1,125 +1,182 @@
-from typing import Any, Literal
+import math
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy, normalize, one_hot
+from torch.nn.functional import cross_entropy
 
+from lnoise.auditing.noise_model import Assumptions, NoiseModel, fit_noise
 from lnoise.auditing.sorting import require_sortable, sort_samples
 from lnoise.batch import Batch
 from lnoise.errors import require_range
 from lnoise.feed import Feed
 from lnoise.methods.base import Method
-from lnoise.methods.parts.hardening import harden
+from lnoise.methods.parts.fair_history import FairHistory
+from lnoise.methods.parts.hardening import DRAWS, harden
 from lnoise.networks import FastCNN
 from lnoise.predictor import LogitsAndFeatures
 from lnoise.recipes import FINE_TUNING
 from lnoise.report import issues
 
-HISTORY_MOMENTUM = 0.6
+MAX_FITS, SURE, NEARLY_CLEAN = 25, 0.9, 0.03
 
 
 class Triage(Method):
     """lnoise's own method, for wrong labels and out-of-set images together. It needs no noise rate and no tuning.
 
-    Several times in a run it audits the training set on the network's own features and predictions. Each image then
-    trains towards its probable true class, or towards no class. The arguments are there for ablations.
+    It fits the audit's model of the noise to each image's history of predictions. It then learns from the clean images,
+    relabels the mislabeled ones that it is sure of, and teaches the network that the others have no class.
+    docs/triage.md has the equations. The arguments are there for ablations.
 
     Args:
-        sortings: How often the training set is sorted. 0 trusts every label.
+        sort: Whether to sort at all. Without it, every label is trusted.
+        relabel: Whether a mislabeled image may train towards another class.
+        reject_weight: The weight with which the other mislabeled images train towards no class.
+        outside_weight: The same for out-of-set images.
+        doubt: The log odds in favour of the given label at the start. They fall to 0 as the network improves.
+        momentum: The weight of an image's past predictions against its latest. By default it grows with the run.
+        referees: Whether a few images go untrained, to measure how far the others' labels have been memorised.
         smoothing: The share of each target that is spread over all classes.
-        relabel: Whether a mislabeled image trains towards its probable class, or is left out.
-        out_of_set: Whether an out-of-set image trains towards no class, is left out, or is taken to have a class.
-        history: Whether past predictions count as a witness, beside the features.
         hardened_share: The share of images that get strong augmentation and mixup. By default it grows with the run.
     """
 
+    replayable = True
     small_image_network = FastCNN
 
     def __init__(
         self,
-        sortings: int = 8,
-        smoothing: float = 0.2,
+        sort: bool = True,
         relabel: bool = True,
-        out_of_set: Literal["uniform", "drop", "ignore"] = "uniform",
-        history: bool = True,
+        reject_weight: float = 0.3,
+        outside_weight: float = 1.0,
+        doubt: float = 1.0,
+        momentum: float | None = None,
+        referees: bool = True,
+        smoothing: float = 0.2,
         hardened_share: float | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        require_range("sortings", sortings)
+        for name, value in (("reject_weight", reject_weight), ("outside_weight", outside_weight), ("doubt", doubt)):
+            require_range(name, value)
+        require_range("momentum", momentum, 0, 1)
         require_range("smoothing", smoothing, 0, 1)
         require_range("hardened_share", hardened_share, 0, 0.9)
-        self.sortings, self.smoothing, self.relabel = sortings, smoothing, relabel
-        self.out_of_set, self.history, self._hardened_share = out_of_set, history, hardened_share
+        self.sort, self.relabel, self.doubt, self.referees = sort, relabel, doubt, referees and sort
+        self.reject_weight, self.outside_weight = reject_weight, outside_weight
+        self.smoothing, self._hardened_share, self._momentum = smoothing, hardened_share, momentum
+        self.history = FairHistory(self)
 
     @property
     def hardened_share(self) -> float:
-        if self._hardened_share is not None:
-            return self._hardened_share
-        return float(np.interp(self.epochs, (20, 100), (0, 0.75)))
+        by_length = float(np.interp(self.epochs, (20, 80), (0, 0.7)))
+        return by_length if self._hardened_share is None else self._hardened_share
 
-    def sorts_after(self, epoch: int) -> bool:
-        """Early and often at first, since wrong labels are learnt late."""
-        shares = np.linspace(0.3, 0.92, self.sortings) ** 2
-        return epoch + 1 in np.ceil(shares * self.epochs) and epoch + 1 < self.epochs
+    @property
+    def momentum(self) -> float:
+        return min(0.9, max(0.5, 1 - 10 / self.epochs)) if self._momentum is None else self._momentum
+
+    @property
+    def maturity(self) -> float:
+        """From 0 to 1 over the run, or over the first 20 epochs of a long one."""
+        return min(1.0, self.epoch / max(1, min(self.epochs - 1, 20)))
 
     def on_fit_start(self) -> None:
         super().on_fit_start()
         require_sortable(self.bank.size, self.num_classes)
 
     def on_stage_start(self) -> None:
-        self.bank["truth"] = one_hot(self.given_labels.clamp(max=self.num_classes - 1), self.num_classes + 1).float()
-        if self.recipe is FINE_TUNING and self.sortings:
-            self._sort(self._outputs(self.feed)[:, self.num_classes :], [])
-        self.bank.allocate("outputs", self._outputs(self.feed, self.feed.index[:1]).shape[1])
-        self.bank.allocate("seen")
+        is_pretrained = self.recipe is FINE_TUNING
+        # An audit on frozen features memorises nothing, so it needs no referees.
+        self.history.reset(with_referees=self.referees and not is_pretrained)
+        self.bank["lift"] = torch.ones(self.num_classes, device=self.device)
+        if is_pretrained and self.sort:
+            index = self.feed.index.to(self.device)
+            features = self.logits_of(self.feed, LogitsAndFeatures(self.network))[:, self.num_classes :]
+            self.bank.allocate("audit", self.num_classes + 1)
+            self.bank["audit"][index] = sort_samples(features, self.given_labels[index], self.num_classes)
 
-    def _outputs(self, feed: Feed, index: Tensor | None = None) -> Tensor:
-        return self.logits_of(feed, LogitsAndFeatures(self.network), index)
+    def on_train_epoch_start(self) -> None:
+        # A table, so that every rank draws the same and a step takes nothing from the host.
+        draws = self.generator(1, self.epoch).random((self.bank.size if self.hardened_share else 0, DRAWS), "float32")
+        self.bank["draws"] = torch.from_numpy(draws).to(self.device)
 
     def step(self, batch: Batch) -> Tensor:
-        truth = self.bank["truth"][batch.index]
-        targets, plain, shown = self.targets(truth, batch.labels), torch.ones_like(truth[:, 0]), batch
+        shown, plain = batch, torch.ones(len(batch), device=self.device)
+        own = plain[:, None]
         if self.hardened_share:
-            images, targets, plain = harden(batch.all_images(), targets, self.hardened_share, self.rng)
+            images, own, plain = harden(batch.all_images(), self.hardened_share, self.bank["draws"][batch.index])
             shown = batch.of(images)
-        outputs = shown.through(LogitsAndFeatures(self.network))
-        self._remember(batch, outputs.detach(), plain)
-        self.keep(batch, truth.gather(1, batch.labels[:, None])[:, 0] >= 0.5)
-        return cross_entropy(outputs[:, : self.num_classes], targets)
+        logits = shown.through(self.network)
+        self.observe(batch, logits, plain)
+        self.history.add(batch.index, logits.detach(), plain, self.momentum)
+        truth = self.truth(batch.index, batch.labels)
+        self.keep(batch, ~issues.is_flagged(truth, batch.labels))
+        targets = self.targets(truth, batch.labels) * ~self.bank["referee"][batch.index, None]
+        self.history.pull(batch.index, logits.detach(), targets * own, self.trainer.optimizers[0].param_groups[0]["lr"])
+        return cross_entropy(logits, targets.roll(1, 0).lerp(targets, own))
+
+    def _marked(self, labels: Tensor) -> Tensor:
+        return (labels[:, None] == torch.arange(self.num_classes + 1, device=labels.device)).float()
+
+    def truth(self, index: Tensor, labels: Tensor) -> Tensor:
+        """Each sample's probability of each true class and, last, of none."""
+        given = self._marked(labels)
+        opinions = [self.bank["audit"][index]] if "audit" in self.bank else []
+        if "trust" in self.bank:
+            model = NoiseModel(*(self.bank[name] for name in NoiseModel._fields))
+            joint = model.log_joint(*_evidence(self.history.logits(index)), labels)
+            opinions.append((joint + self.doubt * (1 - self.maturity) * given).softmax(1))
+        return torch.stack(opinions or [given]).mean(0)
 
     def targets(self, truth: Tensor, labels: Tensor) -> Tensor:
         """What each sample trains towards. A row that sums to less than 1 counts for less."""
-        targets, outside = truth[:, :-1], truth[:, -1:]
-        if self.out_of_set == "ignore":
-            targets = normalize(targets, p=1)
-        if not self.relabel:
-            targets = targets * one_hot(labels, self.num_classes)
-        if self.out_of_set == "uniform":
-            targets = targets + outside / self.num_classes
+        given, inside, outside = self._marked(labels)[:, :-1], truth[:, :-1], truth[:, -1:]
+        kept = (inside * given * self.bank["lift"]).clamp(max=1)
+        # A young network's own guesses would only hold it back. Those of a pretrained one's audit do not.
+        readiness = self.relabel * (1 if "audit" in self.bank else max(0, 2 * self.maturity - 1))
+        relabelled = readiness * inside * (1 - given) * (inside > SURE)
+        rejected = (1 - outside - (kept + relabelled).sum(1, keepdim=True)).clamp(min=0)
+        targets = kept + relabelled + (self.reject_weight * rejected + self.outside_weight * outside) / self.num_classes
         return targets.lerp(targets.mean(1, keepdim=True), self.smoothing)
 
-    def _remember(self, batch: Batch, outputs: Tensor, plain: Tensor) -> None:
-        """Running means of each sample's logits and features, from the views that were not hardened."""
-        index = batch.index
-        self.observe(batch, outputs[:, : self.num_classes], plain)
-        seen = self.bank["seen"][index] * (1 - plain * (1 - HISTORY_MOMENTUM)) + plain
-        # A sample that has had no plain view yet makes do with a hardened one.
-        weight = torch.where(seen > 0, plain / seen, 1)
-        self.bank["outputs"][index] = self.bank["outputs"][index].lerp(outputs, weight[:, None])
-        self.bank["seen"][index] = seen
-
     def on_epoch_trained(self) -> None:
-        if self.sorts_after(self.epoch):
-            outputs = self.bank["outputs"][self.feed.index]
-            self._sort(outputs[:, self.num_classes :], [outputs[:, : self.num_classes]] if self.history else [])
-
-    def _sort(self, features: Tensor, testimony: list[Tensor]) -> None:
+        since = self.epoch + 1 - min(5, math.ceil(0.15 * self.epochs))
+        if not self.sort or since < 0 or since % math.ceil(self.epochs / MAX_FITS) or self.epoch + 1 == self.epochs:
+            return
         index = self.feed.index.to(self.device)
-        labels, is_first = self.given_labels[index], "sorted" not in self.bank
-        trust = None if is_first else self.bank["truth"][index, labels]
-        self.bank["truth"][index] = sort_samples(
-            features, labels, self.num_classes, trust=trust, testimony=testimony, rounds=ROUNDS if is_first else 1
-        )
-        self.bank["sorted"] = torch.tensor(True)
+        labels = self.given_labels[index]
+        self.history.measure_leak(index, labels)
+        # While the network can still learn, what looks like a person's confusion may well be its own.
+        ripe = min(1, 2 * self.maturity)
+        assumed = Assumptions(max_resemblance=0, anchor_classes=0.1 * ripe, anchor_labels=0.5 * ripe)
+        model = fit_noise(*_evidence(self.history.logits(index)), labels, assumed)
+        self.bank.update(model._asdict())
+        # A class that the network has not learnt yet keeps as large a share as the others.
+        kept = self.truth(index, labels).gather(1, labels[:, None])[:, 0]
+        by_class = torch.ones_like(self.bank["lift"]).scatter_reduce(0, labels, kept, "mean", include_self=False)
+        self.bank["lift"] = (0.8 * kept.mean() / by_class.clamp(min=1e-3)).clamp(min=1)
+        if self.epoch + 1 >= self.epochs / 2 and (kept < 0.5).float().mean() < NEARLY_CLEAN:
+            self.bank["referee"].zero_()
+
+    def verdicts(self, feeds: list[Feed], labels: Tensor) -> pd.DataFrame:
+        index = self.feed.index.to(self.device)
+        logits, trained = torch.cat([self.logits_of(feed) for feed in feeds]), slice(len(index))
+        # The final model's view counts as one more in the history, though not in the checkpoint's.
+        saved = {name: self.bank[name].clone() for name in ("history", "views", "leak")}
+        self.history.add(index, logits[trained], torch.ones_like(logits[trained, 0]), self.momentum)
+        self.history.measure_leak(index, labels[trained])
+        logits[trained] = self.history.logits(index)
+        self.bank.update(saved)
+        model = fit_noise(*_evidence(logits[trained]), labels[trained], Assumptions(anchor_labels=0.1))
+        truth = model.posterior(*_evidence(logits), labels)
+        if "audit" in self.bank:
+            truth[trained] = truth[trained].lerp(self.bank["audit"][index], 0.5)
+        return issues.from_posterior(truth, labels, self.classes)
+
+
+def _evidence(logits: Tensor) -> tuple[Tensor, Tensor]:
+    """The logits are the one witness, and the sign of being out of set is that none stands out."""
+    return logits[..., None], (logits.mean(1) - logits.amax(1))[:, None]

@@ -10,24 +10,31 @@ from lnoise.errors import require_range
 # brightness, red-blue and green-magenta; columns are the mean and the across, down and diagonal differences.
 PATCH_SPREAD = ((0.79, 0.144, 0.159, 0.060), (0.235, 0.031, 0.034, 0.012), (0.11, 0.018, 0.019, 0.008))
 SMALLEST_SIDE = 16
+# Along the last axis, nearly every photo spreads less than this. What is beyond it is grain.
+GRAIN_FLOOR = 0.03
 
 
 class Whitening(nn.Module):
     """A frozen first layer: each 2 x 2 patch as 12 uncorrelated numbers, and as their negatives."""
 
     weight: Tensor
+    spread: Tensor
 
     def __init__(self) -> None:
         super().__init__()
         colours = normalize(torch.tensor([[1.0, 1, 1], [1, 0, -1], [1, -2, 1]]))
         haar = normalize(torch.tensor([[1.0, 1], [1, -1]]))
         axes = torch.einsum("ac,by,dx->abdcyx", colours, haar, haar).flatten(0, 2)
-        axes = axes / torch.tensor(PATCH_SPREAD).view(-1, 1, 1, 1)
-        self.register_buffer("weight", torch.cat([axes, -axes]))
+        self.register_buffer("spread", torch.tensor(PATCH_SPREAD).flatten().repeat(2).view(-1, 1, 1))
+        self.register_buffer("weight", torch.cat([axes, -axes]) / self.spread[..., None])
 
     def forward(self, images: Tensor) -> Tensor:
-        # The limit keeps grain and hard edges from drowning the other images of a batch.
-        return conv2d(images - 0.5, self.weight).clamp(-4, 4)
+        white = conv2d(images - 0.5, self.weight)
+        # Whitening would blow grain up a hundredfold, so a Wiener filter turns down the axes that it has drowned.
+        grain = (
+            white[:, -1:].detach().float().square().mean((2, 3), True).sqrt() * self.spread[-1] - GRAIN_FLOOR
+        ).relu()
+        return (white * (1 / (1 + (grain / self.spread).square())).to(white.dtype)).clamp(-4, 4)
 
 
 class FastCNN(nn.Module):

@@ -97,7 +97,7 @@ def test_lists_as_people_save_them(content):
         (LIST + "red/3.jpg,Blue\n", "differ only in letter case"),
         (LIST + "red/3.jpg,blue, dark\n", "line 5 of list.csv has more cells"),
         (LIST.replace("path", "where"), "needs a header"),
-        (LIST.replace("/", "-"), "--data.root is where its paths start"),
+        (LIST.replace("/", "-"), "`root` says where its paths start"),
     ],
 )
 def test_an_ambiguous_list_names_the_cause(content, message):

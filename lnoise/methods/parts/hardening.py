@@ -1,21 +1,21 @@
 """Strong augmentation and mixup, on a whole batch at once."""
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from lnoise.methods.parts.mixup import mix
 
 MAX_HOLE, COLOUR_RANGE = 0.5, 0.4
+DRAWS = 8
 
 
-def harden(images: Tensor, targets: Tensor, share: float, rng: np.random.Generator) -> tuple[Tensor, Tensor, Tensor]:
-    """About `share` of the images get other colours, a grey hole and part of their neighbour in the batch.
+def harden(images: Tensor, share: float, draws: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """About `share` of the images get other colours, a grey hole and part of the image before them.
 
-    Returns the images, their targets, and 1 for each image that is as it was.
+    `draws` has DRAWS uniform numbers for each image.
+    Returns the images, the share of each that is its own (N x 1), and 1 for each image that is as it was.
     """
-    draws = torch.from_numpy(rng.random((8, len(images), 1, 1, 1), "float32")).to(images.device, non_blocking=True)
-    chosen, brightness, contrast, saturation, top, left, hole, mixed = draws
+    chosen, brightness, contrast, saturation, top, left, hole, mixed = draws.T[..., None, None, None]
     hardened = (chosen < share).float()
     brightness, contrast, saturation = (1 + COLOUR_RANGE * (2 * x - 1) for x in (brightness, contrast, saturation))
     changed = mix(images, images.mean(1, keepdim=True), saturation)
@@ -24,4 +24,4 @@ def harden(images: Tensor, targets: Tensor, share: float, rng: np.random.Generat
     in_hole = torch.maximum((down[:, None] - top).abs(), (across - left).abs()) < hole * MAX_HOLE / 2
     changed = mix(changed.masked_fill(in_hole, 0.5), images, hardened)
     own = 1 - hardened * mixed.square() / 2
-    return mix(changed, images.roll(1, 0), own), mix(targets, targets.roll(1, 0), own), 1 - hardened.flatten()
+    return mix(changed, images.roll(1, 0), own), own.view(-1, 1), 1 - hardened.flatten()

@@ -1,0 +1,178 @@
+"""From a table's file to its runs: the arguments of each, its folder, and what it takes from other runs."""
+
+import hashlib
+import itertools
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from lnoise.errors import require
+
+HERE = Path(__file__).parent
+TABLES = sorted(path.stem for path in (HERE / "tables").glob("*.yaml"))
+FIRST_PHASE = "first_phase.ckpt"
+# Each of these continues the first phase of the method that it is built on.
+BUILT_ON = {"MInsCorr": "mentornet", "SInsCorr": "s2e", "Mix": "s2e"}
+SWITCH_OPTIONS = ("--model.discard_weight",)
+REDUCED_SEARCH = ["--model.rounds=2", "--model.candidates=2"]
+
+
+@dataclass(frozen=True)
+class Scale:
+    """A reduced run: the images of each class, and the epochs."""
+
+    images: int
+    epochs: int
+
+    @staticmethod
+    def parse(text: str) -> "Scale":
+        match = re.fullmatch(r"([1-9]\d*)x([1-9]\d*)", text.lower())
+        require(match, f"a scale is IMAGESxEPOCHS, such as 500x20, not {text!r}")
+        assert match is not None
+        return Scale(*map(int, match.groups()))
+
+    def __str__(self) -> str:
+        return f"reduced to {self.images} images per class and {self.epochs} epochs"
+
+
+@dataclass
+class Run:
+    """One fit. It needs the schedule that `search` finds, and carries on from the first phase of `base`."""
+
+    arguments: list[str]
+    folder: Path
+    last_epochs: int
+    search: "Run | None" = None
+    base: "Run | None" = None
+
+    @property
+    def is_finished(self) -> bool:
+        return (self.folder / "summary.json").exists()
+
+    @property
+    def needs(self) -> list["Run"]:
+        return [run for run in (self.search, self.base) if run]
+
+
+@dataclass
+class Table:
+    """A file of `tables/`. An entry is a config file's path within `experiments/`, or an option of `lnoise fit`.
+
+    Attributes:
+        common: The entries of every run.
+        rows: Axes, each from names to entries. There is a row for each combination.
+        columns: From names to entries.
+        cells: Further entries for some columns, where the row's name holds a given text.
+        only: For some rows, the only columns to run.
+        metric: The column of `metrics.csv` that is reported.
+        last_epochs: The number of final epochs that it is averaged over.
+        x_axis: What the columns are values of, where they are to be drawn as a line.
+        further: Entries of `summary.json` to report as well.
+    """
+
+    name: str
+    title: str
+    common: list[str]
+    rows: list[dict[str, list[str]]]
+    columns: dict[str, list[str]]
+    cells: dict[str, dict[str, list[str]]] = field(default_factory=dict)
+    only: dict[str, list[str]] = field(default_factory=dict)
+    metric: str = "test_accuracy"
+    last_epochs: int = 10
+    x_axis: str | None = None
+    further: list[str] = field(default_factory=list)
+
+    @staticmethod
+    def load(name: str) -> "Table":
+        path = HERE / "tables" / f"{name}.yaml" if name in TABLES else Path(name)
+        require(path.is_file(), f"{name} is neither a file nor one of the tables {', '.join(TABLES)}")
+        table = Table(path.stem, **yaml.safe_load(path.read_bytes()))
+        table.columns = {str(column): entries for column, entries in table.columns.items()}
+        return table
+
+    def entries(self) -> dict[tuple[str, str], list[str]]:
+        """By row and column."""
+        found = {}
+        for combination in itertools.product(*(axis.items() for axis in self.rows)):
+            row = ", ".join(str(name) for name, _ in combination)
+            for column in self.only.get(row, self.columns):
+                extra = [own.get(column, []) for text, own in self.cells.items() if text in row]
+                parts = [self.common, *(entries for _, entries in combination), self.columns[column], *extra]
+                found[row, column] = list(itertools.chain(*parts))
+        return found
+
+
+@dataclass
+class Plan:
+    """A table at a scale, over seeds. `options` go to every `lnoise fit`."""
+
+    table: Table
+    out: Path
+    seeds: list[int]
+    scale: Scale | None = None
+    options: list[str] = field(default_factory=list)
+    match: str = ""
+
+    def runs(self) -> dict[tuple[str, str, int], Run]:
+        """By row, column and seed."""
+        return {
+            (row, column, seed): self._run(entries, seed)
+            for (row, column), entries in self.table.entries().items()
+            if re.search(self.match, f"{row}: {column}")
+            for seed in self.seeds
+        }
+
+    def _run(self, entries: list[str], seed: int) -> Run:
+        settings = settings_of(entries + self.options)
+        method, search, base = settings["model"], None, None
+        if method in BUILT_ON:
+            shared = [entry for entry in entries if not entry.startswith(("methods/", *SWITCH_OPTIONS))]
+            base = self._run([*shared, f"methods/{BUILT_ON[method]}.yaml"], seed)
+            search = base.search
+        elif method == "S2E" and seed != 0:
+            search = self._run(entries, 0)
+        epochs = int(settings["trainer.max_epochs"])
+        share = self.scale.epochs / epochs if self.scale else 1
+        last_epochs = max(1, round(self.table.last_epochs * share))
+        given = [*entries, *self._reduced(settings, share), *self.options, f"--seed_everything={seed}"]
+        # A folder is named for what its run does, so tables share their runs and a changed config gets new ones.
+        described = {key: str(value) for key, value in settings_of(given).items() if key != "data.root"}
+        digest = hashlib.sha256(repr((sorted(described.items()), last_epochs)).encode()).hexdigest()[:10]
+        arguments = [entry if entry.startswith("-") else f"--config={HERE / entry}" for entry in given]
+        # The papers draw the test accuracy of every epoch, which a reduced run cannot afford.
+        every = max(1, round(epochs * share) // 4) if self.scale else 1
+        arguments += ["--trainer.callbacks+=lnoise.RunResults", f"--trainer.callbacks.test_epochs={last_epochs}"]
+        arguments += [f"--trainer.callbacks.test_every={every}"] * (self.table.last_epochs > 1)
+        arguments += ["--trainer.callbacks+=lnoise.FirstPhaseCheckpoint"] * (method in ("MentorNet", "S2E"))
+        arguments += [f"--model.schedule={search.folder}"] if search else []
+        return Run(arguments, self.out / f"{method}-seed{seed}-{digest}", last_epochs, search, base)
+
+    def _reduced(self, settings: dict[str, Any], share: float) -> list[str]:
+        if self.scale is None:
+            return []
+        images = min(self.scale.images, int(settings.get("data.max_per_class", self.scale.images)))
+        lengths = {key: int(value) for key, value in settings.items() if re.fullmatch(r"model\.\w+_epochs?", key)}
+        options = [f"--{key}={max(min(1, value), round(value * share))}" for key, value in lengths.items()]
+        options += REDUCED_SEARCH if "model.rounds" in settings else []
+        return [*options, f"--data.max_per_class={images}", f"--trainer.max_epochs={self.scale.epochs}"]
+
+
+def settings_of(entries: list[str]) -> dict[str, Any]:
+    """What the entries set, by the names that the options have."""
+    settings: dict[str, Any] = {}
+
+    def add(key: str, value: Any) -> None:
+        for name, item in value.items() if isinstance(value, dict) else ():
+            add(key if name in ("class_path", "init_args") else f"{key}.{name}".lstrip("."), item)
+        if not isinstance(value, dict):
+            settings[key] = value
+
+    for entry in entries:
+        if entry.startswith("-"):
+            add(*entry.lstrip("-").partition("=")[::2])
+        else:
+            add("", yaml.safe_load((HERE / entry).read_bytes()))
+    return settings

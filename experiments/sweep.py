@@ -1,0 +1,72 @@
+"""Running a plan's fits, each in a process of its own."""
+
+import os
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from queue import SimpleQueue
+
+from filelock import FileLock
+
+from experiments.runs import FIRST_PHASE, Run
+from lnoise import __main__
+
+
+def finish(run: Run) -> None:
+    """Bring a run, and first those that it needs, to its end. Any number of processes may ask for the same one."""
+    for needed in run.needs:
+        finish(needed)
+    run.folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{run.folder}.lock"):
+        if not run.is_finished and (run.folder / "last.ckpt").exists():
+            _fit(run, f"--ckpt_path={run.folder / 'last.ckpt'}")
+        # A run that was killed before its first checkpoint, or after its last, has nothing to resume.
+        if not run.is_finished:
+            shutil.rmtree(run.folder, ignore_errors=True)
+            _fit(run, *[f"--ckpt_path={run.base.folder / FIRST_PHASE}"] if run.base else [])
+
+
+def _fit(run: Run, *more: str) -> None:
+    own, quiet = sys.argv, "--trainer.enable_progress_bar=false"
+    sys.argv = ["lnoise", "fit", *run.arguments, *more, quiet, f"--trainer.default_root_dir={run.folder}"]
+    try:
+        __main__.main()
+    finally:
+        sys.argv = own
+
+
+def slots(per_device: int | None) -> list[dict[str, str]]:
+    """The environment of each run that can go on at once: several to a GPU, or else one to a core."""
+    import torch
+
+    cores, count = (
+        len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count(),
+        torch.cuda.device_count(),
+    )
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count)))).split(",")[:count]
+    devices = visible * (per_device or 4) if count else [""] * (per_device or cores or 1)
+    threads = str(max(1, (cores or 1) // len(devices)))
+    return [{"CUDA_VISIBLE_DEVICES": device, "OMP_NUM_THREADS": threads} for device in devices]
+
+
+def sweep(jobs: list[tuple[str, Run, list[str]]], environments: list[dict[str, str]]) -> int:
+    """Run each job's command in a free slot. Returns the number that failed; the others go on regardless."""
+    free: SimpleQueue[dict[str, str]] = SimpleQueue()
+    for environment in environments:
+        free.put(environment)
+
+    def work(job: tuple[str, Run, list[str]]) -> bool:
+        (name, run, command), environment = job, free.get()
+        log = run.folder.with_suffix(".log")
+        log.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with log.open("a") as output:
+                subprocess.run(command, env=os.environ | environment, stdout=output, stderr=output, check=False)
+        finally:
+            free.put(environment)
+        print(f"{name}: {'finished' if run.is_finished else f'FAILED, see {log}'}", flush=True)
+        return not run.is_finished
+
+    with ThreadPoolExecutor(len(environments)) as pool:
+        return sum(pool.map(work, jobs))

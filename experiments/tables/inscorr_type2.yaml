@@ -1,0 +1,21 @@
+title: InsCorr on damaged images, Type II
+common: [recipes/cifar10.yaml]
+rows:
+  - CIFAR-10 + Gaussian: [--data.noise=Gaussian]
+    CIFAR-10 + Corruption: [--data.noise=Corruption]
+    CIFAR-10 + Resolution: [--data.noise=Resolution]
+    CIFAR-10 + Fog: [--data.noise=Fog]
+    CIFAR-10 + Motion blur: [--data.noise=MotionBlur]
+  - 20%: [--data.noise.rate=0.2]
+    40%: [--data.noise.rate=0.4]
+    60%: [--data.noise.rate=0.6]
+    80%: [--data.noise.rate=0.8]
+columns:
+  Forward: [--model=Forward]
+  Joint: [--model=Joint]
+  SIGUA: [methods/sigua.yaml, recipes/beta1_switch.yaml]
+  Mix: [methods/mix.yaml]
+  MentorNet: [methods/mentornet.yaml]
+  MInsCorr: [methods/m_inscorr.yaml]
+  S2E: [methods/s2e.yaml]
+  SInsCorr: [methods/s_inscorr.yaml]

@@ -1,0 +1,57 @@
+"""What a network would say of each training sample had it never seen that sample's label."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+class FairHistory:
+    """A running mean of each sample's logits, less what training on the sample itself has put there.
+
+    That part is taken to be the sum of the sample's own gradients, its pull, times one number, the leak. A few samples,
+    the referees, are not trained on, and the leak is what makes the others fit their labels no better than they do.
+    """
+
+    def __init__(self, method: Any) -> None:
+        self.method, self.bank = method, method.bank
+
+    def reset(self, with_referees: bool) -> None:
+        method, bank = self.method, self.bank
+        bank.allocate("history", 2, method.num_classes)
+        bank.allocate("pull", method.num_classes)
+        bank.allocate("views")
+        bank.allocate("referee", dtype=torch.bool)
+        bank["leak"] = torch.zeros((), device=method.device)
+        if with_referees:
+            index = method.generator(0).permutation(method.feed.index.cpu().numpy())
+            labels = method.given_labels.cpu().numpy()[index]
+            # Evenly from every class but the smallest, which have none to spare.
+            index = index[np.argsort(labels, kind="stable")][np.bincount(labels)[np.sort(labels)] >= 10]
+            bank["referee"][index[:: max(10, round(math.sqrt(len(index)) / 5))].copy()] = True
+
+    def add(self, index: Tensor, logits: Tensor, plain: Tensor, momentum: float) -> None:
+        """Only the views marked `plain` count, unless a sample has had no other."""
+        bank = self.bank
+        views = bank["views"][index] * (1 - plain * (1 - momentum)) + plain
+        latest = torch.stack([logits - logits.mean(1, keepdim=True), bank["pull"][index]], 1)
+        bank["history"][index] = bank["history"][index].lerp(latest, (plain / views).where(views > 0, 1)[:, None, None])
+        bank["views"][index] = views
+
+    def pull(self, index: Tensor, logits: Tensor, targets: Tensor, lr: float | Tensor) -> None:
+        """Note a step's gradients. Adam and Muon take steps of one size however large those are."""
+        gradients = targets - logits.softmax(1) * targets.sum(1, keepdim=True)
+        self.bank["pull"].index_add_(0, index, gradients * (lr / (gradients.square().sum(1).mean().sqrt() + 1e-6)))
+
+    def measure_leak(self, index: Tensor, labels: Tensor) -> None:
+        is_referee = self.bank["referee"][index]
+        if is_referee.any():
+            logit, pull = self.bank["history"][index, :, labels].T
+            excess = logit[~is_referee].mean() - logit[is_referee].mean()
+            self.bank["leak"] = (excess / pull[~is_referee].mean()).nan_to_num(0, 0, 0).clamp(min=0)
+
+    def logits(self, index: Tensor) -> Tensor:
+        logits, pull = self.bank["history"][index].unbind(1)
+        return logits - self.bank["leak"] * pull
