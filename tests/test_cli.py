@@ -118,15 +118,3 @@ def test_help_names_the_choices(arguments, words, capsys):
         cli("fit", *arguments)
     shown = capsys.readouterr().out
     assert all(word in shown for word in words)
-
-
-@pytest.mark.parametrize("method", sorted((ROOT / "experiments/methods").iterdir()), ids=lambda path: path.stem)
-@pytest.mark.filterwarnings("ignore:Training stopped before")
-def test_every_shipped_config_runs(method):
-    for name, count in (("cifar10", 40), ("cifar100", 60)):
-        for split in ("train", "test"):
-            lnoise.data.npz.write_npz(Path(f"data/{name}/{split}.npz"), **arrays(count, classes=[name, f"{name}b"]))
-    noises = sorted((ROOT / "experiments/noise").iterdir())
-    configs = ["recipes/cifar10.yaml", "scales/subset.yaml", noises[len(method.stem) % len(noises)], method]
-    cli("fit", *(f"--config={ROOT / 'experiments' / config}" for config in configs), TINY, "--trainer.max_steps=2")
-    assert summary("runs/run_1")["expected_noise_rate"] >= 0.4

@@ -34,6 +34,9 @@ class Assumptions(NamedTuple):
     anchor_classes: float = 0.1
     anchor_labels: float = 0.0
 
+    def times(self, factor: float) -> "Assumptions":
+        return Assumptions(*(factor * value for value in self))
+
 
 class NoiseModel(NamedTuple):
     """The joint probability of a sample's given label and its true class, of which the last is "none"."""
@@ -88,14 +91,24 @@ def fit_noise(witnesses: Tensor, signs: Tensor, labels: Tensor, assumed: Assumpt
     return model._replace(trust=model.trust / spread, alarm=alarm, outside_bias=model.outside_bias - sign_mean @ alarm)
 
 
-def _anchors(scores: Tensor) -> tuple[Tensor, Tensor]:
+def plateau(scores: Tensor, labels: Tensor) -> float:
+    """1 if the labels agree with the scores about as often among fairly clear images as among the clearest.
+
+    The disagreement that remains there is then the labels' fault. It falls to 0 for scores that are themselves weak.
+    """
+    chosen = (_anchors(scores, share) for share in (ANCHOR_SHARE / 2, ANCHOR_SHARE * 2))
+    clearest, clear = (float((labels[rows] == guess).float().mean()) - 1 / scores.shape[1] for rows, guess in chosen)
+    return min(1, max(0, (clear / clearest - 0.8) * 10)) if clearest > 0.15 else 0
+
+
+def _anchors(scores: Tensor, share: float = ANCHOR_SHARE) -> tuple[Tensor, Tensor]:
     """The rows that each class leads by the widest margins, and those classes."""
     top = scores.topk(2)
     order = (top.values[:, 1] - top.values[:, 0]).argsort(stable=True)
     classes, by_class = top.indices[order, 0].sort(stable=True)
     counts = classes.bincount()
     place = torch.arange(len(classes), device=classes.device) - (counts.cumsum(0) - counts)[classes]
-    chosen = place < ANCHOR_SHARE * counts[classes]
+    chosen = place < share * counts[classes]
     return order[by_class][chosen], classes[chosen]
 
 

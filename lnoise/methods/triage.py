@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from lnoise.auditing.noise_model import Assumptions, NoiseModel, fit_noise
+from lnoise.auditing.noise_model import Assumptions, NoiseModel, fit_noise, plateau
 from lnoise.auditing.sorting import require_sortable, sort_samples
 from lnoise.batch import Batch
 from lnoise.errors import require_range
@@ -21,6 +21,9 @@ from lnoise.recipes import FINE_TUNING
 from lnoise.report import issues
 
 MAX_FITS, SURE, NEARLY_CLEAN = 25, 0.9, 0.03
+# While the network can still learn, what looks like a person's confusion may well be its own.
+WHILE_TRAINING = Assumptions(max_resemblance=0, anchor_classes=0.1, anchor_labels=0.5)
+AT_THE_END = Assumptions(max_resemblance=0.27, anchor_classes=0.2, anchor_labels=0.1)
 
 
 class Triage(Method):
@@ -149,10 +152,7 @@ class Triage(Method):
         index = self.feed.index.to(self.device)
         labels = self.given_labels[index]
         self.history.measure_leak(index, labels)
-        # While the network can still learn, what looks like a person's confusion may well be its own.
-        ripe = min(1, 2 * self.maturity)
-        assumed = Assumptions(max_resemblance=0, anchor_classes=0.1 * ripe, anchor_labels=0.5 * ripe)
-        model = fit_noise(*_evidence(self.history.logits(index)), labels, assumed)
+        model = _fitted(self.history.logits(index), labels, WHILE_TRAINING.times(min(1, 2 * self.maturity)))
         self.bank.update(model._asdict())
         # A class that the network has not learnt yet keeps as large a share as the others.
         kept = self.truth(index, labels).gather(1, labels[:, None])[:, 0]
@@ -170,11 +170,14 @@ class Triage(Method):
         self.history.measure_leak(index, labels[trained])
         logits[trained] = self.history.logits(index)
         self.bank.update(saved)
-        model = fit_noise(*_evidence(logits[trained]), labels[trained], Assumptions(anchor_labels=0.1))
-        truth = model.posterior(*_evidence(logits), labels)
+        truth = _fitted(logits[trained], labels[trained], AT_THE_END).posterior(*_evidence(logits), labels)
         if "audit" in self.bank:
             truth[trained] = truth[trained].lerp(self.bank["audit"][index], 0.5)
         return issues.from_posterior(truth, labels, self.classes)
+
+
+def _fitted(logits: Tensor, labels: Tensor, assumed: Assumptions) -> NoiseModel:
+    return fit_noise(*_evidence(logits), labels, assumed.times(plateau(logits, labels)))
 
 
 def _evidence(logits: Tensor) -> tuple[Tensor, Tensor]:
