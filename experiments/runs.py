@@ -17,6 +17,7 @@ FIRST_PHASE = "first_phase.ckpt"
 # Each of these continues the first phase of the method that it is built on.
 BUILT_ON = {"MInsCorr": "mentornet", "SInsCorr": "s2e", "Mix": "s2e"}
 SWITCH_OPTIONS = ("--model.discard_weight",)
+PHASE_LENGTH = re.compile(r"model\.\w+_epochs?")
 REDUCED_SEARCH = ["--model.rounds=2", "--model.candidates=2"]
 
 
@@ -154,7 +155,7 @@ class Plan:
         if self.scale is None:
             return []
         images = min(self.scale.images, int(settings.get("data.max_per_class", self.scale.images)))
-        lengths = {key: int(value) for key, value in settings.items() if re.fullmatch(r"model\.\w+_epochs?", key)}
+        lengths = {key: int(value) for key, value in settings.items() if PHASE_LENGTH.fullmatch(key)}
         options = [f"--{key}={max(min(1, value), round(value * share))}" for key, value in lengths.items()]
         options += REDUCED_SEARCH if "model.rounds" in settings else []
         return [*options, f"--data.max_per_class={images}", f"--trainer.max_epochs={self.scale.epochs}"]
@@ -167,6 +168,10 @@ def settings_of(entries: list[str]) -> dict[str, Any]:
     def add(key: str, value: Any) -> None:
         for name, item in value.items() if isinstance(value, dict) else ():
             add(key if name in ("class_path", "init_args") else f"{key}.{name}".lstrip("."), item)
+        if key == "model" and isinstance(value, str) and value != settings.get(key):
+            # The lengths of one method's phases do not carry over to another.
+            for name in list(filter(PHASE_LENGTH.fullmatch, settings)):
+                del settings[name]
         if not isinstance(value, dict):
             settings[key] = value
 

@@ -53,9 +53,10 @@ def grid(lines: pd.DataFrame) -> list[list[str]]:
 
 def caption(plan: Plan, lines: pd.DataFrame) -> str:
     last = next(iter(plan.runs().values())).last_epochs
+    scored = f"mean of the last {last} epochs" if last > 1 else "final model"
     seeds = " to ".join(map(str, sorted({lines["seeds"].min(), lines["seeds"].max()})))
     return (
-        f"{plan.table.title}. Test accuracy in percent, {f'mean of the last {last} epochs' if last > 1 else 'final model'}"
+        f"{plan.table.title}. Test accuracy in percent, {scored}"
         + ("; in brackets the published figure and the difference" if lines["published"].notna().any() else "")
         + f". Scale: {lines['scale'].iloc[0]}. Seeds: {seeds}. Hardware: {'; '.join(lines['hardware'].unique())}."
         + (f" Options: {' '.join(shown)}." if (shown := [o for o in plan.options if "data.root" not in o]) else "")

@@ -23,7 +23,8 @@ def _audit(arguments: list[str]) -> None:
     add("--cache_dir", type=Path, help="Where images and features are kept. By default ~/.cache/lnoise.")
     add("--device", help="Such as cpu or cuda:1. By default a GPU if there is one.")
     options = vars(parser.parse_args(arguments))
-    table = audit(**options | {"ignore_case": {"true": True, "false": False}.get(options["ignore_case"])})
+    options["ignore_case"] = {"true": True, "false": False}.get(options["ignore_case"])
+    table = audit(**options)
     summary = table.attrs["summary"]
     noise, mislabeled, outside = (summary[f"estimated_{kind}_rate"] for kind in ("noise", "mislabeled", "out_of_set"))
     print(

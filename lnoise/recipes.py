@@ -37,5 +37,5 @@ def _fine_tune(networks: list[nn.Module]) -> Optimizer:
 
 
 SMALL_IMAGES = Recipe(CNN7, _adam, LinearDecay, epochs=40)
-SHORT = Recipe(FastCNN, _muon, LinearToZero, epochs=20)
+SHORT = Recipe(FastCNN, _muon, LinearToZero, epochs=16)
 FINE_TUNING = Recipe("convnext_atto.d2_in1k", _fine_tune, WarmCosine, epochs=10)

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import lnoise
-from tests.helpers import ROOT, arrays, assert_same, cli, data_arguments
+from tests.helpers import arrays, assert_same, cli, data_arguments
 
 TINY = "--model.network=tests.helpers.Tiny"
 NOISE = ["--data.noise+=Symmetric", "--data.noise.rate=0.3", "--data.noise+=Gaussian", "--data.noise.rate=0.2"]

@@ -74,9 +74,8 @@ def test_every_setting_runs_through_the_command_line(name, encoded):
     runs = Plan(table, Path("out"), [0], Scale(10, 2), options).runs()
     for row, column in covering(table):
         # The earlier stages of a search, and the attack, have tests of their own.
-        quick = ["--trainer.max_steps=1", "--trainer.enable_checkpointing=false"]
         run = runs[row, column, 0]
-        cli("fit", *run.arguments, *quick, f"--trainer.default_root_dir={run.folder}")
+        cli("fit", *run.arguments, "--trainer.max_steps=1", f"--trainer.default_root_dir={run.folder}")
         summary = json.loads((run.folder / "summary.json").read_text())
         assert run.folder.name.startswith(f"{summary['method']}-")
         assert table.metric in summary

@@ -2,7 +2,7 @@
 
 python -m experiments.benchmarks.audit quality --root data
 
-The last 10,000 CIFAR-10 images, and CIFAR-100's from 8,000 on, are for development. `quality` scores none of them.
+The last 10,000 CIFAR-10 images are for development, and `quality` scores none of them.
 """
 
 import argparse
@@ -47,8 +47,8 @@ def cifar(root: Path, name: str, rows: slice) -> tuple[np.ndarray, np.ndarray]:
     return arrays["images"][rows], arrays["labels"][rows]
 
 
-def human_labels(root: Path, kind: str) -> np.ndarray:
-    return lnoise.CIFAR10(root, noise=lnoise.HumanLabels(kind)).train_set.labels.numpy()  # type: ignore[arg-type]
+def human_labels(root: Path, kind: Any) -> np.ndarray:
+    return lnoise.CIFAR10(root, noise=lnoise.HumanLabels(kind)).train_set.labels.numpy()
 
 
 def noisy(features: np.ndarray, labels: np.ndarray, flipped: float, replaced: float = 0, pool: Any = None) -> Case:

@@ -1,6 +1,6 @@
 # FastCNN and its short recipe, on every training image.
 trainer:
-  max_epochs: 20
+  max_epochs: 16
 data:
   class_path: CIFAR10
   init_args:

@@ -2,10 +2,10 @@
 title: The two papers' main claims
 common: []
 rows:
-  - CIFAR-10 + CIFAR-100, 40%: [recipes/cifar10.yaml, noise/cifar100_40.yaml]
-    CIFAR-10 + Gaussian, 60%: [recipes/cifar10.yaml, noise/gaussian_60.yaml]
-    CIFAR-10, 50% symmetric: [recipes/cifar10.yaml, --data.val_fraction=0, noise/symmetric_50.yaml]
-    CIFAR-100, 50% symmetric: [recipes/cifar100.yaml, --data.val_fraction=0, noise/symmetric_50.yaml]
+  - CIFAR-10 + CIFAR-100, 40%: [recipes/cifar10.yaml, --data.noise=CIFAR100Images, --data.noise.rate=0.4]
+    CIFAR-10 + Gaussian, 60%: [recipes/cifar10.yaml, --data.noise=Gaussian, --data.noise.rate=0.6]
+    CIFAR-10, 50% symmetric: [recipes/cifar10.yaml, --data.val_fraction=0, --data.noise=Symmetric, --data.noise.rate=0.5]
+    CIFAR-100, 50% symmetric: [recipes/cifar100.yaml, --data.val_fraction=0, --data.noise=Symmetric, --data.noise.rate=0.5]
 columns:
   MentorNet: [methods/mentornet.yaml]
   MInsCorr: [methods/m_inscorr.yaml]

@@ -61,7 +61,7 @@ def open_input(source: Source, test: Any, size: int, **options: Any) -> tuple[li
         (arrays, where), tests = _arrays(source), [] if test is None else [_arrays(test)]
         require({"images", "features"} & set(arrays), f"{where} must hold `labels`, and `images` or `features`")
         if "images" in arrays and "features" not in arrays:
-            return _feeds(Arrays(arrays, *(content for content, _ in tests), **common))
+            return _feeds(Arrays(arrays, tests[0][0] if tests else None, **common))
         train = FeatureFeed(arrays, where)
         return [train], {"test": FeatureFeed(*tests[0], like=train)} if tests else {}
     path = Path(source)

@@ -10,7 +10,7 @@ from lnoise.auditing.noise_model import Assumptions, fit_noise
 from lnoise.errors import require
 
 MAX_CLASSES, MAX_ENTRIES, PROBE_DIMENSIONS = 2000, 500_000_000, 1024
-ROUNDS = 3
+ROUNDS, MAX_RESEMBLANCE = 3, 0.3
 # Too few others could speak for an image of a smaller class.
 MIN_CLASS_SIZE = 3
 
@@ -50,9 +50,12 @@ def sort_samples(features: Tensor, labels: Tensor, num_classes: int, neighbours:
             -witnesses.likeness(features, scores, labels, weights)[originals],
             -scores.amax(1),
         ]
+        # Where the witnesses differ, classes overlap in these features, and confusions may be theirs.
+        accord = float((scores.argmax(1) == votes.argmax(1)).float().mean())
+        assumed = Assumptions(MAX_RESEMBLANCE * min(1, max(0, (accord - 0.8) * 10)))
         evidence = torch.stack([scores, votes.add_(0.02).log_()], 2), torch.stack(signs, 1), labels
         del scores, votes
-        found = fit_noise(*evidence, Assumptions()).posterior(*evidence)
+        found = fit_noise(*evidence, assumed).posterior(*evidence)
         trust = found.gather(1, labels[:, None])[:, 0]
     columns = torch.cat([present, present.new_tensor([num_classes])])
     result[:, columns] = found.where(counts[labels, None] >= MIN_CLASS_SIZE, result[:, columns])

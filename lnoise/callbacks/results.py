@@ -143,7 +143,8 @@ class RunResults(Callback):
         rank_zero_info(f"{accuracy}{flagged} of {len(self.table)} images flagged: see {self.folder / 'report.html'}")
 
     def _catalogue(self, method: Any) -> Catalogue:
-        parts, others, validation = {"train": method.feed}, {}, method.validation_feed
+        parts, validation = {"train": method.feed}, method.validation_feed
+        others: dict[str, Feed] = {}
         # A user's own validation loader numbers its samples by itself, so it is no part of the training input.
         if validation is not None and validation.classes is not None:
             (parts if validation.is_split_from(method.feed) else others)["val"] = validation
