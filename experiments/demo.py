@@ -1,4 +1,4 @@
-"""Train plain cross-entropy and GRIP on digits with half of their labels wrong."""
+"""Train plain cross-entropy and Triage on digits with half of their labels wrong."""
 
 import lightning
 
@@ -8,8 +8,8 @@ import lnoise
 def main() -> None:
     lightning.seed_everything(1, verbose=False)
     lines = []
-    for method in (lnoise.CrossEntropy(), lnoise.GRIP()):
-        trainer = lnoise.Trainer(max_epochs=20)
+    for method in (lnoise.CrossEntropy(network="FastCNN"), lnoise.Triage()):
+        trainer = lnoise.Trainer()
         trainer.fit(method, datamodule=lnoise.Digits(noise=lnoise.Symmetric(0.5)))
         results = trainer.results
         lines.append(

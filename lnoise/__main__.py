@@ -1,7 +1,9 @@
 """The `lnoise` command. It imports nothing heavy until it knows that there is work to do."""
 
 import sys
+import warnings
 
+from lnoise.commands import COMMANDS
 from lnoise.errors import InputError
 
 USAGE = """\
@@ -20,7 +22,7 @@ commands:
 examples:
   lnoise audit photos --out audit
   lnoise fit --data ImageFolder --data.root photos
-  lnoise fit --model GRIP --data Digits --data.noise Symmetric --data.noise.rate 0.5
+  lnoise fit --data Digits --data.noise Symmetric --data.noise.rate 0.5
   lnoise fit --model MentorNet --model.noise_rate 0.4 --data Arrays --data.train a.npz --data.test b.npz
   lnoise test --ckpt_path runs/run_1/last.ckpt
   lnoise predict --ckpt_path runs/run_1/last.ckpt --images new_photos
@@ -28,7 +30,7 @@ examples:
 more help:
   lnoise audit --help                  the audit's options
   lnoise fit --help                    the methods, the data sets and the trainer's options
-  lnoise fit --model.help GRIP         one method's options
+  lnoise fit --model.help Triage       one method's options
   lnoise fit --data.help CIFAR10       one data set's options"""
 
 
@@ -36,10 +38,14 @@ def main() -> None:
     if sys.argv[1:] in ([], ["-h"], ["--help"]):
         print(USAGE)
         return
-    from lnoise.cli import run
-
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     try:
-        run()
+        if sys.argv[1] in COMMANDS:
+            COMMANDS[sys.argv[1]](sys.argv[2:])
+        else:
+            from lnoise.cli import run
+
+            run()
     except InputError as error:
         sys.exit(f"lnoise: error: {error}")
 

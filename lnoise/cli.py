@@ -14,7 +14,7 @@ from torch import nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
-from lnoise import commands, data, methods, specs
+from lnoise import data, methods, specs
 from lnoise.callbacks import PredictionWriter
 from lnoise.checkpoints import read_checkpoint
 from lnoise.data import noise
@@ -163,9 +163,6 @@ def _require_known_classes(arguments: dict[str, Any]) -> None:
 def run() -> None:
     """Run the command in `sys.argv`."""
     _quieten_lightning()
-    if sys.argv[1] in commands.COMMANDS:
-        commands.COMMANDS[sys.argv[1]](sys.argv[2:])
-        return
     peek = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     peek.add_argument("--ckpt_path", type=Path)
     peek.add_argument("--data")
@@ -194,5 +191,4 @@ def _quieten_lightning() -> None:
         logging.getLogger(name).addFilter(lambda record: not any(word in record.getMessage() for word in noise_words))
     warnings.filterwarnings("ignore", message=".*(LeafSpec|not supported by the model summary|Total length of).*")
     # LightningCLI still calls jsonargparse by its older names.
-    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     warnings.filterwarnings("ignore", module="lightning.pytorch.cli")

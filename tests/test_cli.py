@@ -57,7 +57,7 @@ def test_resuming_honours_or_refuses_each_argument(command):
     cli("fit", "--ckpt_path=out/last.ckpt", "--trainer.max_epochs=6", "--data.batch_size=40")
     assert pd.read_csv("out/metrics.csv")["step"].tolist() == [3, 6, 9, 12, 15, 16]
     assert "`momentum` is 0.9" in refusal("fit", "--ckpt_path=out/last.ckpt", "--model.momentum=0.9")
-    assert "of GRIP, not of CrossEntropy" in refusal("fit", "--ckpt_path=out/last.ckpt", "--model=CrossEntropy")
+    assert "of Triage, not of CrossEntropy" in refusal("fit", "--ckpt_path=out/last.ckpt", "--model=CrossEntropy")
 
 
 @pytest.mark.parametrize("prefix", ["", "model."])
@@ -106,7 +106,7 @@ def test_a_checkpoint_cannot_name_code_to_run(command):
     torch.save(checkpoint, "stranger.ckpt")
     assert "is not rebuilt from a checkpoint" in refusal("test", "--ckpt_path=stranger.ckpt")
     with pytest.raises(lnoise.InputError, match="is not rebuilt from a checkpoint"):
-        lnoise.GRIP.load_from_checkpoint("stranger.ckpt")
+        lnoise.Triage.load_from_checkpoint("stranger.ckpt")
 
 
 @pytest.mark.parametrize(

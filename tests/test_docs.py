@@ -21,5 +21,9 @@ def test_the_examples_run(page, result):
     assert run_examples(page)[result].num_classes == 10
 
 
+def test_the_audit_finds_its_examples_wrong_labels():
+    assert (run_examples("docs/audit.md")["table"]["index"][:45] < 50).mean() > 0.9
+
+
 def test_every_method_is_in_the_table():
     assert set(re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/methods.md").read_text(), re.MULTILINE)) == set(METHODS)

@@ -168,3 +168,9 @@ def test_runs_share_the_gpus_at_hand(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", partial(int, 2))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
     assert [slot["CUDA_VISIBLE_DEVICES"] for slot in sweep.slots(3)] == ["3", "5"] * 3
+
+
+def test_the_subset_configs_run():
+    configs = ["recipes/cifar10", "scales/subset", "noise/symmetric_50", "methods/grip_subset"]
+    cli("fit", *(f"--config={HERE / name}.yaml" for name in configs), TINY, "--trainer.max_steps=2")
+    assert json.loads(Path("runs/run_1/summary.json").read_text())["expected_noise_rate"] == 0.5

@@ -22,7 +22,8 @@ from sklearn.metrics import f1_score, roc_auc_score
 from sklearn.model_selection import cross_val_predict
 
 import lnoise
-from lnoise.auditing.encoder import DEFAULT_ENCODER, Encoder
+from lnoise.auditing import DEFAULT_ENCODER
+from lnoise.auditing.encoder import Encoder
 from lnoise.auditing.sorting import sort_samples
 from lnoise.data.npz import read_npz
 

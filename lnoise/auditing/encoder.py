@@ -10,13 +10,12 @@ from torch.nn.functional import interpolate
 from tqdm.auto import tqdm
 
 from lnoise import ranks, speed
-from lnoise.auditing import feature_cache
+from lnoise.auditing import DEFAULT_ENCODER, DEFAULT_SIZE, feature_cache
 from lnoise.data.photos.cache import default_folder
 from lnoise.errors import require, require_range
 from lnoise.feed import Feed
 from lnoise.networks import Backbone
 
-DEFAULT_ENCODER, DEFAULT_SIZE = "vit_small_patch14_dinov2.lvd142m", 112
 # On a CPU, few enough images for their activations to stay in its caches.
 PIXELS_PER_THREAD, PIXELS_ON_A_GPU = 16 * 112**2, 512 * 112**2
 

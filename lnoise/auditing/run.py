@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from lnoise import files, ranks, run_folder
-from lnoise.auditing import duplicates
-from lnoise.auditing.encoder import DEFAULT_ENCODER, DEFAULT_SIZE, Encoder
+from lnoise.auditing import DEFAULT_ENCODER, DEFAULT_SIZE, duplicates
+from lnoise.auditing.encoder import Encoder
 from lnoise.auditing.inputs import FeatureFeed, Source, open_input
 from lnoise.auditing.neighbours import nearest
 from lnoise.auditing.sorting import require_sortable, sort_samples
