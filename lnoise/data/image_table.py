@@ -92,4 +92,6 @@ def _row(file: Path, line: int, cells: list[str], columns: dict[str, int], width
     require("\n" not in path + label, f"line {line} of {file} ends a quote that an earlier line left open")
     # A spreadsheet may have turned 12 into 12.0.
     label, group = (re.sub(r"^(\d+)[.,]0+$", r"\1", " ".join(class_name(text).split())) for text in (label, group))
+    # Undoes `as_text`.
+    path = re.sub(r"\\u(dc[89a-f][0-9a-f])", lambda match: chr(int(match[1], 16)), path)
     return Row(line, path.replace("\\", "/"), label, group, split.lower())

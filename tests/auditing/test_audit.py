@@ -1,7 +1,9 @@
 """`lnoise audit` from its inputs to its files, with a small stand-in for the encoder."""
 
 import json
+import os
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -163,3 +165,11 @@ def test_the_real_encoder_finds_flipped_labels_among_scraped_photos(real_data):
     table = lnoise.audit(data)
     table = table[table["verdict"] != "unreadable"]
     assert ((table["verdict"] != "clean") == data.truth.corrupted[table["index"].tolist()].numpy()).mean() > 0.9
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_a_name_that_is_not_utf8_survives_into_the_cleaned_list(encoded):
+    scraped_folder("photos")
+    Path("photos/red/30.jpg").rename(os.fsdecode(b"photos/red/caf\xe9.jpg"))
+    assert r"red/caf\udce9.jpg" in set(lnoise.audit("photos", "out")["path"])
+    assert len(lnoise.ImageList("out/cleaned.csv", image_size=8, val_fraction=0).train_set) == 90

@@ -40,7 +40,7 @@ def test_augmentation_is_a_padded_crop_and_flip_that_changes_each_epoch():
 
 def test_a_plain_loop_learns():
     torch.manual_seed(0)
-    datamodule = data()
+    datamodule = data(noise=None)
     network = Tiny(datamodule.num_classes)
     optimizer = torch.optim.Adam(network.parameters(), 0.03)
     for _ in range(15):

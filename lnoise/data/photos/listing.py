@@ -49,9 +49,14 @@ def image_files(folder: Path, prefix: str = "", above: frozenset[Path] = frozens
             yield prefix + entry.name
 
 
+def as_text(name: str) -> str:
+    """A file's name may hold bytes that are not UTF-8, which no table can. They become escapes such as \\udce9."""
+    return name.encode(errors="backslashreplace").decode()
+
+
 def class_name(text: str) -> str:
     """Accents are stored in two ways, and a class is the same in both."""
-    return unicodedata.normalize("NFC", text)
+    return unicodedata.normalize("NFC", as_text(text))
 
 
 def labelled_files(folder: Path, root: Path) -> tuple[list[str], list[str]]:

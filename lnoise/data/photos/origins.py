@@ -10,6 +10,7 @@ import numpy as np
 from torch import Tensor
 
 from lnoise.data.photos.decode import MAX_FILE_BYTES, UnreadableError, decode
+from lnoise.data.photos.listing import as_text
 
 
 class Origin(ABC):
@@ -66,4 +67,4 @@ class Files(Origin):
         return decode(content, short_side), zlib.crc32(content)
 
     def path(self, position: int) -> str:
-        return self.paths[position]
+        return as_text(self.paths[position])
