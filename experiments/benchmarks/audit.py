@@ -142,7 +142,7 @@ def _timed_audit(features: np.ndarray, labels: np.ndarray, copies: int) -> tuple
 def speed(options: argparse.Namespace) -> None:
     features = embedded(cifar(options.root, "cifar10", slice(None))[0], Encoder())
     labels = human_labels(options.root, "worst")
-    for copies in (1, 10):
+    for copies in options.copies:
         with multiprocessing.get_context("spawn").Pool(1) as pool:
             seconds, gigabytes = pool.apply(_timed_audit, (features, labels, copies))
         print(f"lnoise, {copies * len(labels):,} samples: {seconds:.1f} s, {gigabytes:.1f} GB at the peak", flush=True)
@@ -175,6 +175,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", choices=tables)
     parser.add_argument("--root", type=Path, default=Path("data"))
+    parser.add_argument("--copies", type=int, nargs="+", default=[1, 10], help="For speed: the sizes, in 50,000s.")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     tables[options.table](options)
