@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pandas as pd
 import pytest
 import torch
@@ -70,3 +71,15 @@ def test_backbones_know_their_input_size(name, size):
     with torch.device("meta"):
         network = lnoise.Backbone(5, name)
         assert (network.image_size, network(torch.rand(2, 3, size, size)).shape) == (size, (2, 5))
+
+
+@pytest.mark.parametrize("suffix", ["pt2", "onnx"])
+def test_the_default_method_and_its_network_export(suffix):
+    model, images = lnoise.Triage(network=partial(lnoise.FastCNN, width=0.25)), torch.rand(5, 3, 8, 8)
+    fit(model, max_epochs=2)
+    cli("export", "--ckpt_path=out/last.ckpt", f"--out=model.{suffix}")
+    if suffix == "pt2":
+        probabilities = torch.export.load("model.pt2").module()(images)[0]
+    else:
+        probabilities = onnxruntime.InferenceSession("model.onnx").run(None, {"images": images.numpy()})[0]
+    assert_same(torch.as_tensor(probabilities), model.eval()(images).softmax(1).detach(), tolerance=1e-3)

@@ -50,12 +50,15 @@ class Encoder:
     @torch.no_grad()
     def _embed(self, images: Tensor) -> Tensor:
         pixels = PIXELS_PER_THREAD * torch.get_num_threads() if self.target.type == "cpu" else PIXELS_ON_A_GPU
-        parts = images.to(self.target).float().split(max(1, pixels // self.size**2))
-        resized = (interpolate(part, (self.size,) * 2, mode="bicubic", antialias=True).clamp(0, 1) for part in parts)
-        return torch.cat([self.network(part).float() for part in resized])
+        # Apple's GPUs lack this kind of resizing.
+        parts = images.to(self.target if self.target.type == "cuda" else "cpu").split(max(1, pixels // self.size**2))
+        resized = (
+            interpolate(part.float(), (self.size,) * 2, mode="bicubic", antialias=True).clamp(0, 1) for part in parts
+        )
+        return torch.cat([self.network(part.to(self.target)).float() for part in resized])
 
     def features(self, feed: Feed, show_progress: bool = True) -> Tensor:
-        """N x D, for the samples of `feed`. Ranks share the work."""
+        """N x D on the CPU, for the samples of `feed`. Ranks share the work."""
         # None shows the bar only on a terminal.
         parts, quiet = [], None if show_progress else True
         with (
@@ -63,6 +66,6 @@ class Encoder:
             tqdm(desc="Embedding", total=len(feed.index), unit="image", leave=False, disable=quiet) as bar,
         ):
             for index, images in feed.batches(feed.index):
-                parts.append(ranks.gather(cache.features(images, self._embed).to(self.target), len(index)))
+                parts.append(ranks.gather(cache.features(images, self._embed).to(self.target), len(index)).cpu())
                 bar.update(len(index))
         return torch.cat(parts)

@@ -40,7 +40,7 @@ def centred(features: Tensor, max_dimensions: int) -> Tensor:
 
 def nearest(features: Tensor, count: int = NEIGHBOURS) -> Neighbours:
     """Approximate, by a navigable graph on 8-bit vectors, so the time grows about linearly."""
-    points, count = centred(features, SEARCH_DIMENSIONS).cpu().numpy(), min(count, len(features) - 1)
+    points, count = centred(features, SEARCH_DIMENSIONS).numpy(), min(count, len(features) - 1)
     own = torch.arange(len(points))
     index = Index(ndim=points.shape[1], metric="cos", dtype="i8", expansion_add=48, expansion_search=48)
     # On one thread the graph is the same in every run. Input sorted by class would leave it badly linked.
@@ -63,7 +63,7 @@ def nearest(features: Tensor, count: int = NEIGHBOURS) -> Neighbours:
     if len(crowded := own[~is_copy & (is_copy[rows].sum(1) > count // 4)]):
         index.remove(own[is_copy].numpy())
         rows[crowded], cosines[crowded] = search(crowded)
-    return Neighbours(*(part.to(features.device) for part in (rows, cosines, originals)))
+    return Neighbours(rows, cosines, originals)
 
 
 def _originals(rows: Tensor, distances: Tensor) -> Tensor:

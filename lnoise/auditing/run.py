@@ -47,7 +47,7 @@ def audit(
         root: The folder that a list's paths start from. By default the list's own.
         ignore_case: Whether a list's labels that differ only in letter case are one class.
         cache_dir: Where decoded images and features are kept. By default $LNOISE_CACHE, or else ~/.cache/lnoise.
-        device: Where to compute, such as cpu or cuda:1. By default a GPU if there is one.
+        device: Where to embed, such as cpu or cuda:1. By default a GPU if there is one.
         show_progress: Whether to show a progress bar.
 
     Returns:
@@ -57,7 +57,7 @@ def audit(
         run_folder.require_writable(Path(out))
     embedder = Encoder(encoder, image_size, _device(device), cache_dir)
     parts, others = open_input(path, test, image_size, root=root, ignore_case=ignore_case, cache_dir=cache_dir)
-    classes, labels = parts[0].classes or [], torch.cat([feed.labels[feed.index] for feed in parts])
+    classes, labels = parts[0].classes or [], torch.cat([feed.labels[feed.index].cpu() for feed in parts])
     require(len(labels.unique()) >= 2, "the data has only one class; an audit needs two or more")
     require_sortable(len(labels), len(classes))
     with ranks.alone():
@@ -66,14 +66,14 @@ def audit(
             for feeds in (parts, *([feed] for feed in others.values()))
         )
     neighbours = nearest(features)
-    truth = sort_samples(features, labels.to(features.device), len(classes), neighbours)
+    truth = sort_samples(features, labels, len(classes), neighbours)
     catalogue = Catalogue(dict(zip(("train", "val"), parts, strict=False)), others, classes)
-    table = catalogue.complete(issues.from_posterior(truth, labels.to(truth.device), classes))
+    table = catalogue.complete(issues.from_posterior(truth, labels, classes))
 
     rows = pd.concat([rows_of(feed, "train") for feed in parts] + [rows_of(*pair[::-1]) for pair in others.items()])
-    catalogue.group_copies(rows["index"].to_numpy()[: len(labels)], neighbours.originals.cpu().numpy())
+    catalogue.group_copies(rows["index"].to_numpy()[: len(labels)], neighbours.originals.numpy())
     copies = (nearest(torch.cat([features, *more]), 10) if more else neighbours).originals
-    conflicts = duplicates.conflicts(rows.reset_index(drop=True), copies.cpu().numpy())
+    conflicts = duplicates.conflicts(rows.reset_index(drop=True), copies.numpy())
     catalogue.leaked = duplicates.leaked(conflicts)
 
     uses_encoder = not isinstance(parts[0], FeatureFeed)
@@ -102,7 +102,7 @@ def audit(
 def estimate_noise_rate(feed: Feed, num_classes: int, device: torch.device, show_progress: bool) -> float:
     """The share of `feed` that an audit flags."""
     require_sortable(len(feed.index), num_classes)
-    labels = feed.labels[feed.index].to(device)
+    labels = feed.labels[feed.index].cpu()
     truth = sort_samples(Encoder(device=device).features(feed, show_progress), labels, num_classes)
     return float(issues.is_flagged(truth, labels).float().mean())
 
@@ -116,4 +116,4 @@ def _device(name: str | None) -> torch.device | None:
 
 
 def _features(feed: Feed, encoder: Encoder, show_progress: bool) -> Tensor:
-    return feed.features.to(encoder.target) if isinstance(feed, FeatureFeed) else encoder.features(feed, show_progress)
+    return feed.features if isinstance(feed, FeatureFeed) else encoder.features(feed, show_progress)

@@ -24,14 +24,14 @@ def require_sortable(samples: int, classes: int) -> None:
 
 
 def sort_samples(features: Tensor, labels: Tensor, num_classes: int, neighbours: Neighbours | None = None) -> Tensor:
-    """N x (C + 1) probabilities. The last column is that of being out of set."""
+    """N x (C + 1) probabilities. The last column is that of being out of set. Everything is on the CPU."""
     result = one_hot(labels, num_classes + 1).float()
     present, labels, counts = labels.unique(return_inverse=True, return_counts=True)
     if len(present) < 2 or counts.max() < MIN_CLASS_SIZE:
         return result
     classes, (rows, cosines, originals) = len(present), neighbours or nearest(features)
     # Copies do not vouch for one another: only the first speaks, and what is said of it holds for all.
-    speaks = (originals == torch.arange(len(labels), device=labels.device)).float()
+    speaks = (originals == torch.arange(len(labels))).float()
     count = max(3, min(NEIGHBOURS, len(labels) // classes // 2))
     neighbours = Neighbours(rows[:, :count], cosines[:, :count], originals)
     points = centred(features, PROBE_DIMENSIONS)

@@ -99,7 +99,8 @@ class Triage(Method):
             index = self.feed.index.to(self.device)
             features = self.logits_of(self.feed, LogitsAndFeatures(self.network))[:, self.num_classes :]
             self.bank.allocate("audit", self.num_classes + 1)
-            self.bank["audit"][index] = sort_samples(features, self.given_labels[index], self.num_classes)
+            truth = sort_samples(features.cpu(), self.given_labels[index].cpu(), self.num_classes)
+            self.bank["audit"][index] = truth.to(self.device)
 
     def on_train_epoch_start(self) -> None:
         # A table, so that every rank draws the same and a step takes nothing from the host.
