@@ -10,6 +10,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 import lnoise
 from lnoise import direct_loop, graphs
+from lnoise.muon import Muon
 from tests.helpers import METHODS, arrays, assert_same, data, fit, method, state_of
 
 REPLAYABLE = [name for name in METHODS if vars(getattr(lnoise, name)).get("replayable")]
@@ -86,12 +87,13 @@ def test_a_replayed_run_equals_lightnings(name, recordings):
     rates = {"optimizer": partial(torch.optim.Adam, lr=2**-9), "lr_scheduler": partial(lnoise.StepDecay, gamma=0.5)}
     settings = {"network": partial(lnoise.CNN7, width=1 / 32), **rates}
     if name == "Triage":
-        settings = {"network": partial(lnoise.FastCNN, width=1 / 16), "hardened_share": 0.5, "optimizer": None}
+        settings |= {"network": partial(lnoise.FastCNN, width=1 / 16), "hardened_share": 0.5}
+        settings["optimizer"] = partial(Muon, lr=2**-3, head_lr=2**-9, bias_lr=2**-6)
     runs = {direct: method(name, **settings) for direct in (False, True)}
     for direct, model in runs.items():
         fit(model, six_batches(), direct_steps=direct, enable_checkpointing=False, accelerator="auto", benchmark=False)
     assert len(recordings) == sum(model.timeline.lengths)
-    assert_same(state_of(runs[True]), state_of(runs[False]), tolerance=0.05 if torch.cuda.is_available() else 2e-3)
+    assert_same(state_of(runs[True]), state_of(runs[False]), tolerance=0.05 if torch.cuda.is_available() else 1e-4)
 
 
 def test_direct_steps_are_exact_and_resume_exactly(direct_steps):
@@ -111,7 +113,7 @@ def test_direct_steps_are_exact_and_resume_exactly(direct_steps):
     "settings",
     [
         {"callbacks": [LambdaCallback(on_after_backward=lambda *_: None)]},
-        {"callbacks": [ModelCheckpoint("steps", every_n_train_steps=4)]},
+        {"callbacks": [ModelCheckpoint(every_n_train_steps=4)]},
         {"gradient_clip_val": 1.0},
         {"accumulate_grad_batches": 2},
         {"val_check_interval": 2},

@@ -94,7 +94,8 @@ def test_muon_turns_filters_by_an_orthogonal_step_and_moves_the_rest_as_adam_doe
 def test_whitening_decorrelates_photos_and_turns_grain_down(real_data):
     images = lnoise.CIFAR10(real_data).test_sets[0].read(torch.arange(300))
     white = Whitening()(images)[:, :12].transpose(0, 1).flatten(1)
-    assert (white.cov() - torch.eye(12)).abs().max() < 0.4
+    assert (white.corrcoef() - torch.eye(12)).abs().max() < 0.25
+    assert 0.6 < white.std(1).min() < white.std(1).max() < 1.3
     assert Whitening()((images + torch.randn_like(images)).clamp(0, 1))[:, 11].std() < 0.1
 
 
