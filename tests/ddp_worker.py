@@ -7,6 +7,7 @@ import lightning
 import torch
 from lightning.pytorch.callbacks import LambdaCallback, ModelCheckpoint
 
+from lnoise.auditing.noise_model import NoiseModel
 from tests.helpers import EPOCHS, METHODS, data, fit, method, own_loader, state_of, trainer
 
 
@@ -24,7 +25,11 @@ def train(name, folder, stateful=False, **kwargs):
     every_epoch = ModelCheckpoint(f"{folder}/epochs", save_top_k=-1, save_on_train_epoch_end=True)
     runner = fit(model, data_for(name), folder=folder, callbacks=[every_epoch], **kwargs)
     scores = runner.results.table.sort_values("index")["score"].tolist()
-    return {"state": state_of(model), "scores": scores, "test_loss": runner.results.summary["test_loss"]}
+    # The labels hardly fix some parameters of Triage's noise model, so it is compared by what it does.
+    state = {
+        key: value for key, value in state_of(model).items() if key.removeprefix("bank.") not in NoiseModel._fields
+    }
+    return {"state": state, "scores": scores, "test_loss": runner.results.summary["test_loss"]}
 
 
 def train_on_own_loader(batch_size, **kwargs):
