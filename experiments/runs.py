@@ -176,7 +176,9 @@ def settings_of(entries: list[str]) -> dict[str, Any]:
             settings[key] = value
 
     for entry in entries:
-        if entry.startswith("-"):
+        if entry.startswith("--config="):
+            add("", yaml.safe_load(Path(entry.partition("=")[2]).read_bytes()))
+        elif entry.startswith("-"):
             add(*entry.lstrip("-").partition("=")[::2])
         else:
             add("", yaml.safe_load((HERE / entry).read_bytes()))

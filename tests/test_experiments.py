@@ -174,3 +174,11 @@ def test_the_subset_configs_run():
     configs = ["recipes/cifar10", "scales/subset", "noise/symmetric_50", "methods/grip_subset"]
     cli("fit", *(f"--config={HERE / name}.yaml" for name in configs), TINY, "--trainer.max_steps=2")
     assert json.loads(Path("runs/run_1/summary.json").read_text())["expected_noise_rate"] == 0.5
+
+
+def test_a_further_config_goes_to_every_run():
+    wide = f"--config={HERE}/recipes/h100.yaml"
+    main(["run", "triage", "--match=50% symmetric: Triage", "--number=0", wide, "--scale=2x1", "--data.root=data"])
+    (config,) = (yaml.safe_load(path.read_text()) for path in Path("runs/sweep").glob("*/config.yaml"))
+    assert config["model"]["init_args"]["network"]["init_args"] == {"width": 4}
+    assert config["data"]["init_args"]["batch_size"] == 512
