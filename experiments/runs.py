@@ -138,7 +138,7 @@ class Plan:
         epochs = int(settings["trainer.max_epochs"])
         share = self.scale.epochs / epochs if self.scale else 1
         last_epochs = max(1, round(self.table.last_epochs * share))
-        given = [*entries, *self._reduced(settings, share), *self.options, f"--seed_everything={seed}"]
+        given = [*entries, *self.options, *self._reduced(settings, share), f"--seed_everything={seed}"]
         # A folder is named for what its run does, so tables share their runs and a changed config gets new ones.
         described = {key: str(value) for key, value in settings_of(given).items() if key != "data.root"}
         digest = hashlib.sha256(repr((sorted(described.items()), last_epochs)).encode()).hexdigest()[:10]

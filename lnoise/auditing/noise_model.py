@@ -5,11 +5,14 @@ and some `signs`, each of which is larger for an image of no class.
 """
 
 import math
+from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid, nll_loss
+from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 MAX_FITTED, FIT_STEPS, ROWS_AT_ONCE = 20_000, 50, 20_000
 # Where both explain the labels equally well, an image is hard to tell, not out of set.
@@ -17,6 +20,7 @@ OUTSIDE_COST, OUTSIDE_PRIOR = 0.02, 15
 # Nor is a class swallowed by another that it is often confused with.
 DRIFT_COST = 0.05
 ANCHOR_SHARE = 0.2
+OUT_OF_RANGE = 1e12
 # One class is taken to be confused with another once about this many samples more than expected say so.
 CONFUSION_COST = 3.0
 
@@ -145,7 +149,6 @@ def _fit_standardised(
         return NoiseModel(trust, bias, alarm, outside_bias, log_flip, resemblance, log_share), penalty
 
     def loss() -> Tensor:
-        optimizer.zero_grad()
         model, penalty = model_and_penalty()
         joint = model.log_joint(witnesses, signs, labels)
         sizes = joint.softmax(1)[:, :-1].sum(0) + 1
@@ -153,12 +156,30 @@ def _fit_standardised(
         costs = (OUTSIDE_COST + OUTSIDE_PRIOR / samples) * model.gate(signs).sigmoid().mean() + DRIFT_COST * drift
         log_p = model.log_classes(witnesses[anchors])
         anchored = assumed.anchor_classes * log_p + assumed.anchor_labels * model.log_labels(log_p, labels[anchors])
-        costs += nll_loss(anchored, anchor_classes)
-        total = costs - joint.logsumexp(1).mean() + penalty / samples
-        total.backward()
-        return total.detach()
+        return costs + nll_loss(anchored, anchor_classes) - joint.logsumexp(1).mean() + penalty / samples
 
-    optimizer = torch.optim.LBFGS(raw, max_iter=FIT_STEPS, history_size=20, line_search_fn="strong_wolfe")
-    optimizer.step(loss)
+    _minimise(loss, raw)
     with torch.no_grad():
         return model_and_penalty()[0]
+
+
+def _minimise(loss: Callable[[], Tensor], values: list[Tensor]) -> None:
+    """L-BFGS. On a flat loss its line search can step out of range; the fit then ends at the best point so far."""
+    optimizer = torch.optim.LBFGS(values, max_iter=FIT_STEPS, history_size=20, line_search_fn="strong_wolfe")
+    lowest, best = math.inf, parameters_to_vector(values).detach()
+
+    def evaluate() -> Tensor:
+        nonlocal lowest, best
+        optimizer.zero_grad()
+        total = loss()
+        total.backward()
+        slope = parameters_to_vector([value.grad for value in values]).norm()  # type: ignore[misc]
+        if not total.abs() + slope < OUT_OF_RANGE:
+            raise FloatingPointError
+        if total < lowest:
+            lowest, best = total.item(), parameters_to_vector(values).detach()
+        return total.detach()
+
+    with suppress(FloatingPointError):
+        optimizer.step(evaluate)
+    vector_to_parameters(best, values)

@@ -12,7 +12,7 @@ from sklearn.metrics import f1_score
 
 import lnoise
 from lnoise.auditing.neighbours import nearest
-from lnoise.auditing.noise_model import NoiseModel
+from lnoise.auditing.noise_model import Assumptions, NoiseModel, _minimise, fit_noise
 from lnoise.auditing.sorting import sort_samples
 from lnoise.auditing.witnesses import PENALTIES, probe_scores
 from tests.helpers import clusters
@@ -90,6 +90,21 @@ def test_the_noise_model_gives_its_equations_values():
     outside, (a, b) = 1 / (1 + math.e), (share**0.25 for share in p)
     inside = [p[0] * 0.1 * b / (0.9 * a + 0.1 * b), p[1] * 0.7 * b / (0.3 * a + 0.7 * b)]
     assert joint[0].tolist() == pytest.approx([*((1 - outside) * value for value in inside), 0.4 * outside], rel=1e-5)
+
+
+def test_a_fit_that_steps_out_of_range_ends_at_its_best_point():
+    value = torch.zeros(1, requires_grad=True)
+    _minimise(lambda: ((value - 9) ** 2).sum() * (math.nan if value > 2 else 1), [value])
+    assert 0 < value <= 2
+
+
+@given(st.integers(0, 999), st.sampled_from([1e-3, 0.01, 0.3]), st.sampled_from([1.0, 5.0]))
+def test_labels_that_are_learnt_by_heart_give_a_finite_model(seed, spread, margin):
+    torch.manual_seed(seed)
+    labels = torch.randint(10, (20,))
+    scores = margin * torch.eye(10)[labels] + spread * torch.randn(20, 10)
+    evidence = scores[..., None], -scores.amax(1, keepdim=True), labels
+    assert fit_noise(*evidence, Assumptions(0, 0.1, 0.5)).posterior(*evidence).isfinite().all()
 
 
 def test_the_neighbours_are_nearly_the_exact_ones_and_the_same_each_time():
