@@ -53,7 +53,7 @@ class FairHistory:
             logit, pull = self.bank["history"][index, :, labels].T
             excess = logit[~is_referee].mean() - logit[is_referee].mean()
             # Few referees can miss the leak by chance, and too little of it does more harm than too much.
-            excess += 3 * logit.std() * (is_referee.sum() ** -0.5 - ENOUGH_REFEREES**-0.5).relu()
+            excess += 3 * logit.std() * (is_referee.sum() ** -0.5 - ENOUGH_REFEREES**-0.5).clamp(0, 0.12)
             self.bank["leak"] = (excess / pull[~is_referee].mean()).nan_to_num(0, 0, 0).clamp(min=0)
 
     def logits(self, index: Tensor) -> Tensor:
