@@ -156,7 +156,9 @@ class Plan:
             return []
         images = min(self.scale.images, int(settings.get("data.max_per_class", self.scale.images)))
         lengths = {key: int(value) for key, value in settings.items() if PHASE_LENGTH.fullmatch(key)}
-        options = [f"--{key}={max(min(1, value), round(value * share))}" for key, value in lengths.items()]
+        # A warm-up cut in proportion would end before the network has learnt anything to select by.
+        shortest = max(1, self.scale.epochs // 3)
+        options = [f"--{key}={max(min(shortest, value), round(value * share))}" for key, value in lengths.items()]
         options += REDUCED_SEARCH if "model.rounds" in settings else []
         return [*options, f"--data.max_per_class={images}", f"--trainer.max_epochs={self.scale.epochs}"]
 

@@ -34,6 +34,7 @@ class Feed(ABC):
         noise_rate: The expected share of corrupted samples, where noise was injected.
         view: What a network is given of each image.
         is_photos: Whether the images are of any size, for which the default is to fine-tune.
+        flip: Whether training mirrors the images, and so a mirror image has the same class.
         name: What this split's metrics are called, where there are several test sets.
         root: The folder that `paths` start from, where the images are files.
         groups: A number at every position; those that share one belong on one side of a validation split.
@@ -44,6 +45,7 @@ class Feed(ABC):
     batch_size: int
     view: View
     is_photos = False
+    flip = False
     classes: list[str] | None = None
     noise_rate: float | None = None
     name: str | None = None

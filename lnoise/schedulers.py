@@ -71,7 +71,7 @@ class LinearToZero(Schedule):
     by_batch = True
 
     def factor(self, epoch: int) -> float:
-        return (1 - epoch / self.epochs) * min(1.0, (self.epochs / 500) ** -0.3)
+        return (1 - epoch / self.epochs) * min(1.0, (self.epochs / 500) ** -0.4)
 
 
 class WarmCosine(Schedule):

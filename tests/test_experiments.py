@@ -95,7 +95,8 @@ def test_a_scale_shortens_every_phase_and_gets_its_own_runs():
         return Plan(Table.load("grip_cifar"), Path("out"), [0], scale).runs()["CIFAR-10, 50% symmetric", "GRIP", 0]
 
     reduced = grip(Scale(500, 40))
-    assert {"--model.warm_up_epochs=2", "--trainer.max_epochs=40", "--data.max_per_class=500"} <= {*reduced.arguments}
+    assert "--model.warm_up_epochs=4" in grip(Scale(500, 12)).arguments
+    assert {"--model.warm_up_epochs=10", "--trainer.max_epochs=40", "--data.max_per_class=500"} <= {*reduced.arguments}
     assert (reduced.last_epochs, grip(None).last_epochs) == (2, 10)
     assert reduced.folder != grip(None).folder
     shared = Plan(Table.load("reproduction"), Path("out"), [0]).runs()["CIFAR-10, 50% symmetric", "GRIP", 0]

@@ -12,7 +12,7 @@ from sklearn.preprocessing import minmax_scale
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, mse_loss, nll_loss, normalize, one_hot
 from torch.utils.data import DataLoader, Dataset
-from torchvision import transforms
+from torchvision import datasets, transforms
 
 
 class Pictures(Dataset[tuple[Any, int, int]]):
@@ -27,6 +27,15 @@ class Pictures(Dataset[tuple[Any, int, int]]):
 
     def __getitem__(self, index: int) -> tuple[Any, int, int]:
         return self.transform(Image.fromarray(self.images[index])), self.labels[index], index
+
+
+class Photos(datasets.ImageFolder):
+    def __init__(self, root: str, side: int) -> None:
+        steps = [transforms.Resize(side), transforms.RandomHorizontalFlip(), transforms.RandomCrop(side)]
+        super().__init__(root, transforms.Compose([*steps, transforms.ToTensor()]))
+
+    def __getitem__(self, index: int) -> tuple[Any, int, int]:
+        return *super().__getitem__(index), index
 
 
 def cnn7(device: torch.device) -> nn.Module:
@@ -44,12 +53,12 @@ def smallest(losses: Tensor, noise_rate: float) -> np.ndarray:
 class Loop:
     """Trains one epoch at a time. A subclass gives a batch's loss."""
 
-    network_count = 1
+    network_count, batch_size = 1, 128
 
     def __init__(self, pictures: Pictures, device: torch.device, noise_rate: float) -> None:
         self.pictures, self.device, self.noise_rate = pictures, device, noise_rate
         self.networks = nn.ModuleList(cnn7(device) for _ in range(self.network_count))
-        self.optimizer = torch.optim.Adam(self.networks.parameters(), 1e-3)
+        self.optimizer: torch.optim.Optimizer = torch.optim.Adam(self.networks.parameters(), 1e-3)
         # Workers would only compete with the network for a CPU's cores.
         self.workers = 4 if device.type == "cuda" else 0
 
@@ -63,7 +72,7 @@ class Loop:
         loss.item()
 
     def epoch(self) -> None:
-        for images, labels, index in DataLoader(self.pictures, 128, shuffle=True, num_workers=self.workers):
+        for images, labels, index in DataLoader(self.pictures, self.batch_size, True, num_workers=self.workers):
             self.update(self.loss(images.to(self.device), labels.to(self.device), index))
 
 

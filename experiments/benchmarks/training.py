@@ -55,29 +55,33 @@ def busiest_settings(kind: type) -> dict[str, Any]:
     return {"warm_up_epochs": 1} if hasattr(kind, "published_warm_up") else {}
 
 
+def epoch_time(method: Any, data: lnoise.NoisyData, epochs: int = 1, precision: str | None = None) -> float:
+    """The median time of an epoch after the first, checkpoints and metrics included."""
+    marks: list[float] = []
+    with tempfile.TemporaryDirectory() as folder:
+        lnoise.Trainer(
+            max_epochs=epochs + 1,
+            default_root_dir=folder,
+            precision=precision,
+            enable_progress_bar=False,
+            callbacks=[LambdaCallback(on_train_epoch_end=lambda *_: marks.append(now()))],
+        ).fit(method, datamodule=data)
+    return median(np.diff(marks))
+
+
 def our_epoch_time(name: str, images: int, options: argparse.Namespace, **settings: Any) -> tuple[float, Any]:
-    """The median time of an epoch after the first, checkpoints and metrics included, and the trained method."""
-    kind, marks = getattr(lnoise, name), []
+    """The time of an epoch on random images, and the trained method."""
+    kind = getattr(lnoise, name)
     settings |= {"attack": partial(lnoise.PGD, steps=0)} if name.endswith("InsCorr") else {}
     method = kind(**settings, **busiest_settings(kind))
     data = lnoise.Arrays(random_images(images), noise=lnoise.Symmetric(NOISE_RATE), val_fraction=0, flip=True)
-
-    def mark(*_: Any) -> None:
-        marks.append(now())
 
     def half_labelled(losses: Tensor, fit: Callable[[Tensor], Tensor] = dividemix.clean_chance) -> Tensor:
         fit(losses)
         return small_loss(losses, 0.5).float()
 
-    with tempfile.TemporaryDirectory() as folder, patch.object(dividemix, "clean_chance", half_labelled):
-        lnoise.Trainer(
-            max_epochs=options.epochs + 1,
-            default_root_dir=folder,
-            precision=options.precision,
-            enable_progress_bar=False,
-            callbacks=[LambdaCallback(on_train_epoch_end=mark)],
-        ).fit(method, datamodule=data)
-    return median(np.diff(marks)), method
+    with patch.object(dividemix, "clean_chance", half_labelled):
+        return epoch_time(method, data, options.epochs, options.precision), method
 
 
 def plain_epoch_time(name: str, options: argparse.Namespace) -> float:

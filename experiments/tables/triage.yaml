@@ -14,7 +14,8 @@ rows:
 columns:
   CrossEntropy: [--model=CrossEntropy]
   MentorNet: [--model=MentorNet]
-  GRIP: [--model=GRIP]
+  # With its usual threshold, GRIP's relabelling runs away under this recipe. This one is from the development slice.
+  GRIP: [--model=GRIP, --model.relabel_threshold=0.01]
   Triage: []
 only:
   Clean labels: [CrossEntropy, Triage]

@@ -11,9 +11,10 @@ from torch import Tensor
 
 from lnoise.data import Arrays, ImageFolder, ImageList
 from lnoise.data.base import NoisyData
-from lnoise.data.npz import numbered, read_npz
+from lnoise.data.npz import named_arrays, numbered
 from lnoise.errors import require
 from lnoise.feed import Feed
+from lnoise.report.catalogue import by_split
 
 Source = str | Path | Mapping[str, Any] | NoisyData
 BATCH_SIZE = 256
@@ -48,7 +49,7 @@ class FeatureFeed(Feed):
         return self._label_fingerprint()
 
 
-def open_input(source: Source, test: Any, size: int, **options: Any) -> tuple[list[Feed], dict[str, Feed]]:
+def open_input(source: Source, test: Any, size: int, **options: Any) -> tuple[dict[str, Feed], dict[str, Feed]]:
     """The parts of the training input, and any validation and test sets that come with it, by split.
 
     `options` are those of the DataModule.
@@ -58,12 +59,12 @@ def open_input(source: Source, test: Any, size: int, **options: Any) -> tuple[li
         return _feeds(source)
     common: dict[str, Any] = {"val_fraction": 0, "batch_size": BATCH_SIZE, "crop": False}
     if isinstance(source, Mapping) or _is_npz(Path(source)):
-        (arrays, where), tests = _arrays(source), [] if test is None else [_arrays(test)]
+        (arrays, where), tests = named_arrays(source), [] if test is None else [named_arrays(test)]
         require({"images", "features"} & set(arrays), f"{where} must hold `labels`, and `images` or `features`")
         if "images" in arrays and "features" not in arrays:
             return _feeds(Arrays(arrays, tests[0][0] if tests else None, **common))
         train = FeatureFeed(arrays, where)
-        return [train], {"test": FeatureFeed(*tests[0], like=train)} if tests else {}
+        return by_split(train, None, [FeatureFeed(*arrays, like=train) for arrays in tests])
     path = Path(source)
     common |= {"image_size": size, "cache_dir": options.pop("cache_dir")}
     if path.is_dir():
@@ -79,16 +80,5 @@ def _is_npz(path: Path) -> bool:
     return path.suffix.lower() in (".npz", ".npy") or (zipfile.is_zipfile(path) and path.suffix.lower() != ".xlsx")
 
 
-def _arrays(source: Any) -> tuple[dict[str, Any], str]:
-    given, where = (source, "the arrays") if isinstance(source, Mapping) else (read_npz(Path(source)), str(source))
-    return {key.lower(): value for key, value in given.items()}, where
-
-
-def _feeds(data: NoisyData) -> tuple[list[Feed], dict[str, Feed]]:
-    parts: list[Feed] = [data.train_set]
-    others: dict[str, Feed] = {}
-    if data.val_set and data.val_set.is_split_from(data.train_set):
-        parts.append(data.val_set)
-    elif data.val_set:
-        others["val"] = data.val_set
-    return parts, others | dict(zip(["test"], data.test_sets, strict=False))
+def _feeds(data: NoisyData) -> tuple[dict[str, Feed], dict[str, Feed]]:
+    return by_split(data.train_set, data.val_set, data.test_sets)

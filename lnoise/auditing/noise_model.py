@@ -102,8 +102,6 @@ def plateau(scores: Tensor, labels: Tensor) -> float:
     """
     chosen = (_anchors(scores, share) for share in (ANCHOR_SHARE / 2, ANCHOR_SHARE * 2))
     clearest, clear = (float((labels[rows] == guess).float().mean()) - 1 / scores.shape[1] for rows, guess in chosen)
-    # In a small set the two differ by chance.
-    clear += max(0, len(labels) ** -0.5 - 4000**-0.5) * 2.5
     return min(1, max(0, (clear / clearest - 0.8) * 10)) if clearest > 0.15 else 0
 
 

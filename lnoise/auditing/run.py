@@ -57,26 +57,29 @@ def audit(
         run_folder.require_writable(Path(out))
     embedder = Encoder(encoder, image_size, _device(device), cache_dir)
     parts, others = open_input(path, test, image_size, root=root, ignore_case=ignore_case, cache_dir=cache_dir)
-    classes, labels = parts[0].classes or [], torch.cat([feed.labels[feed.index].cpu() for feed in parts])
+    classes = parts["train"].classes or []
+    labels = torch.cat([feed.labels[feed.index].cpu() for feed in parts.values()])
     require(len(labels.unique()) >= 2, "the data has only one class; an audit needs two or more")
     require_sortable(len(labels), len(classes))
     with ranks.alone():
         features, *more = (
             torch.cat([_features(feed, embedder, show_progress) for feed in feeds])
-            for feeds in (parts, *([feed] for feed in others.values()))
+            for feeds in (parts.values(), *([feed] for feed in others.values()))
         )
     neighbours = nearest(features)
     truth = sort_samples(features, labels, len(classes), neighbours)
-    catalogue = Catalogue(dict(zip(("train", "val"), parts, strict=False)), others, classes)
+    catalogue = Catalogue(parts, others, classes)
     table = catalogue.complete(issues.from_posterior(truth, labels, classes))
 
-    rows = pd.concat([rows_of(feed, "train") for feed in parts] + [rows_of(*pair[::-1]) for pair in others.items()])
+    rows = pd.concat(
+        [rows_of(feed, "train") for feed in parts.values()] + [rows_of(feed, split) for split, feed in others.items()]
+    )
     catalogue.group_copies(rows["index"].to_numpy()[: len(labels)], neighbours.originals.numpy())
     copies = (nearest(torch.cat([features, *more]), 10) if more else neighbours).originals
     conflicts = duplicates.conflicts(rows.reset_index(drop=True), copies.numpy())
     catalogue.leaked = duplicates.leaked(conflicts)
 
-    uses_encoder = not isinstance(parts[0], FeatureFeed)
+    uses_encoder = not isinstance(parts["train"], FeatureFeed)
     summary = {
         "format": FORMAT_VERSION,
         "method": "audit",

@@ -17,7 +17,7 @@ from lnoise.callbacks.correction_switch import CorrectionSwitch
 from lnoise.errors import require_range
 from lnoise.feed import Feed
 from lnoise.report import issues
-from lnoise.report.catalogue import Catalogue
+from lnoise.report.catalogue import Catalogue, by_split
 from lnoise.report.page import write_page
 
 FORMAT_VERSION = 1
@@ -101,7 +101,7 @@ class RunResults(Callback):
         }
 
     def on_train_end(self, trainer: Any, method: Any) -> None:
-        catalogue = self._catalogue(method)
+        catalogue = Catalogue(*by_split(method.feed, method.validation_feed, self._test_feeds), method.classes)
         feeds = list(catalogue.parts.values())
         labels = torch.cat([feed.labels[feed.index].to(method.device) for feed in feeds])
         self.table = catalogue.complete(method.verdicts(feeds, labels))
@@ -141,14 +141,6 @@ class RunResults(Callback):
         accuracy = f"{name} {self.summary[name]:.4f}; " if name else ""
         flagged = int((self.table["verdict"] != "clean").sum())
         rank_zero_info(f"{accuracy}{flagged} of {len(self.table)} images flagged: see {self.folder / 'report.html'}")
-
-    def _catalogue(self, method: Any) -> Catalogue:
-        parts, validation = {"train": method.feed}, method.validation_feed
-        others: dict[str, Feed] = {}
-        # A user's own validation loader numbers its samples by itself, so it is no part of the training input.
-        if validation is not None and validation.classes is not None:
-            (parts if validation.is_split_from(method.feed) else others)["val"] = validation
-        return Catalogue(parts, others | dict(zip(["test"], self._test_feeds, strict=False)), method.classes)
 
     def _write_page(self, trainer: Any, method: Any, catalogue: Catalogue) -> None:
         switches = [callback for callback in trainer.callbacks if isinstance(callback, CorrectionSwitch)]

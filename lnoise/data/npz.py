@@ -29,13 +29,17 @@ def write_npz(path: Path, **arrays: Any) -> None:
         np.savez(scratch, **arrays)
 
 
+def named_arrays(source: str | Path | Mapping[str, Any]) -> tuple[dict[str, np.ndarray], str]:
+    """The arrays by their names in lower case, and what to call their source in a message."""
+    given, where = (source, "the arrays") if isinstance(source, Mapping) else (read_npz(Path(source)), str(source))
+    return {key.lower(): np.asarray(value) for key, value in given.items()}, where
+
+
 def corpus_of(source: Path | Mapping[str, Any], classes: list[str] | None = None, labelled: bool = True) -> Corpus:
     """Check arrays and put them in one form. Given `classes`, the labels are made to number those."""
-    where = "the arrays" if isinstance(source, Mapping) else str(source)
-    given = source if isinstance(source, Mapping) else read_npz(source)
-    arrays = {key.lower(): np.asarray(value) for key, value in given.items()}
+    arrays, where = named_arrays(source)
     for key in ("images", "labels") if labelled else ("images",):
-        require(key in arrays, f"{where} must hold `{key}`, but holds {', '.join(given) or 'nothing'}")
+        require(key in arrays, f"{where} must hold `{key}`, but holds {', '.join(arrays) or 'nothing'}")
     pixels = as_pixels(arrays["images"], where)
     if not labelled:
         return unlabelled_corpus(ArrayImages(pixels))

@@ -90,11 +90,11 @@ class PhotoData(NoisyData):
         corpus.name = name
         return corpus
 
-    def class_folders(self, folder: Path, root: Path, classes: list[str] | None = None, name: str = "") -> Corpus:
+    def class_folders(self, folder: Path, root: Path, classes: list[str] | None = None) -> Corpus:
         self.require_cache_outside(folder)
         paths, names = labelled_files(folder, root)
         require(paths, f"{folder} has no class folders with images in them; it needs one folder per class")
-        return self.labelled(Files(root, paths, folder), names, classes, name)
+        return self.labelled(Files(root, paths, folder), names, classes)
 
     def unlabelled(self, folder: Path) -> Loader:
         """Every image in a folder, at any depth."""

@@ -13,6 +13,7 @@ from lnoise import ranks, seeds, specs
 from lnoise.batch import Batch, evaluating
 from lnoise.errors import require, require_range
 from lnoise.feed import Feed, require_batch_form, require_labels, whole_batch_size
+from lnoise.networks import FastCNN
 from lnoise.networks.build import (
     EachMember,
     Ensemble,
@@ -64,7 +65,7 @@ class Classifier(LightningModule):
         self._pretrained = pretrained
         self.classes: list[str] = [str(number) for number in range(num_classes or 0)]
         self.view: View | None = None
-        self.is_photos = False
+        self.is_photos, self.mirrors = False, False
         # What tells "none of these"; RunResults makes it when a fit ends.
         self.calibration: dict[str, Tensor] | None = None
         self._probe_size: int | None = 0
@@ -161,6 +162,13 @@ class Classifier(LightningModule):
         self.is_photos = self.is_photos if self.is_built else feed.is_photos
         self.view = feed.view
         self.build()
+        self._set_mirrors(feed.flip)
+
+    def _set_mirrors(self, mirrors: bool) -> None:
+        self.mirrors = mirrors
+        for layer in self.network.modules():
+            if isinstance(layer, FastCNN):
+                layer.mirrors = mirrors
 
     def choose_layout(self, images: Tensor) -> None:
         if not self._layout_chosen:
@@ -267,7 +275,8 @@ class Classifier(LightningModule):
 
     def get_extra_state(self) -> Tensor:
         """What it takes to build the network, so that a state dict alone loads into a new method."""
-        text = json.dumps({"classes": self.classes, "view": self.view and vars(self.view), "photos": self.is_photos})
+        view = self.view and vars(self.view)
+        text = json.dumps({"classes": self.classes, "view": view, "photos": self.is_photos, "mirrors": self.mirrors})
         return torch.tensor(list(text.encode()), dtype=torch.uint8)
 
     def set_extra_state(self, state: Tensor) -> None:
@@ -276,6 +285,7 @@ class Classifier(LightningModule):
         self.classes, self.is_photos = saved["classes"], saved["photos"]
         self.view = saved["view"] and View(**saved["view"])
         self.build(with_weights=False)
+        self._set_mirrors(saved.get("mirrors", False))
 
     def _may_be(self, classes: list[str]) -> bool:
         return self.classes in ([], classes, [str(number) for number in range(len(classes))])

@@ -20,10 +20,8 @@ from lnoise.predictor import LogitsAndFeatures
 from lnoise.recipes import FINE_TUNING
 from lnoise.report import issues
 
-MAX_FITS, SURE, NEARLY_CLEAN = 25, 0.9, 0.03
-# While the network can still learn, what looks like a person's confusion may well be its own.
-WHILE_TRAINING = Assumptions(max_resemblance=0, anchor_classes=0.1, anchor_labels=0.5)
-AT_THE_END = Assumptions(max_resemblance=0.27, anchor_classes=0.2, anchor_labels=0.1)
+FIRST_STEPS, MAX_FITS, SURE, NEARLY_CLEAN = 80, 25, 0.9, 0.03
+ASSUMED = Assumptions(max_resemblance=0.4, anchor_classes=0.2, anchor_labels=0.5)
 
 
 class Triage(Method):
@@ -53,7 +51,7 @@ class Triage(Method):
         sort: bool = True,
         relabel: bool = True,
         reject_weight: float = 0.3,
-        outside_weight: float = 1.0,
+        outside_weight: float = 0.3,
         doubt: float = 1.0,
         momentum: float | None = None,
         referees: bool = True,
@@ -85,6 +83,12 @@ class Triage(Method):
     def maturity(self) -> float:
         """From 0 to 1 over the run, or over the first 20 epochs of a long one."""
         return min(1.0, self.epoch / max(1, min(self.epochs - 1, 20)))
+
+    @property
+    def warm_up_epochs(self) -> int:
+        """A network that has had few steps is wrong so often that its errors would pass for noise."""
+        by_steps = min(self.epochs // 2, math.ceil(FIRST_STEPS / self.batches_per_epoch))
+        return max(by_steps, min(5, math.ceil(0.15 * self.epochs)))
 
     def on_fit_start(self) -> None:
         super().on_fit_start()
@@ -147,13 +151,13 @@ class Triage(Method):
         return targets.lerp(targets.mean(1, keepdim=True), self.smoothing)
 
     def on_epoch_trained(self) -> None:
-        since = self.epoch + 1 - min(5, math.ceil(0.15 * self.epochs))
+        since = self.epoch + 1 - self.warm_up_epochs
         if not self.sort or since < 0 or since % math.ceil(self.epochs / MAX_FITS) or self.epoch + 1 == self.epochs:
             return
         index = self.feed.index.to(self.device)
         labels = self.given_labels[index]
         self.history.measure_leak(index, labels)
-        model = _fitted(self.history.logits(index), labels, WHILE_TRAINING.times(min(1, 2 * self.maturity)))
+        model = _fitted(self.history.logits(index), labels, ASSUMED.times(min(1, 2 * self.maturity)))
         self.bank.update(model._asdict())
         # A class that the network has not learnt yet keeps as large a share as the others.
         kept = self.truth(index, labels).gather(1, labels[:, None])[:, 0]
@@ -171,7 +175,7 @@ class Triage(Method):
         self.history.measure_leak(index, labels[trained])
         logits[trained] = self.history.logits(index)
         self.bank.update(saved)
-        truth = _fitted(logits[trained], labels[trained], AT_THE_END).posterior(*_evidence(logits), labels)
+        truth = _fitted(logits[trained], labels[trained], ASSUMED).posterior(*_evidence(logits), labels)
         if "audit" in self.bank:
             truth[trained] = truth[trained].lerp(self.bank["audit"][index], 0.5)
         return issues.from_posterior(truth, labels, self.classes)

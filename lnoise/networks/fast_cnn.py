@@ -46,6 +46,8 @@ class FastCNN(nn.Module):
     """
 
     image_size = 32
+    # Whether it predicts from an image and its mirror image together. A method sets this where training flips.
+    mirrors = False
 
     def __init__(self, num_classes: int, width: float = 1.0) -> None:
         super().__init__()
@@ -67,5 +69,11 @@ class FastCNN(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         if min(images.shape[2:]) < SMALLEST_SIDE:
             images = interpolate(images, [max(side, SMALLEST_SIDE) for side in images.shape[2:]], mode="bilinear")
+        features = self._pooled(images)
+        if self.mirrors and not self.training:
+            features = (features + self._pooled(images.flip(3))) / 2
+        return self.head(features)
+
+    def _pooled(self, images: Tensor) -> Tensor:
         features = self.features(images)
-        return self.head(max_pool2d(features, features.shape[2:]).flatten(1))
+        return max_pool2d(features, features.shape[2:]).flatten(1)

@@ -1,5 +1,6 @@
 """What the tables and the page need to know of the user's images besides their verdicts."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +14,15 @@ from lnoise.report import issues
 def rows_of(feed: Feed, split: str) -> pd.DataFrame:
     names = np.array(feed.classes, dtype=object)[feed.labels[feed.index].cpu().numpy()]
     return pd.DataFrame({"split": split, "index": feed.index.cpu().numpy(), "path": feed.paths(), "label": names})
+
+
+def by_split(train: Feed, validation: Feed | None, tests: Sequence[Feed]) -> tuple[dict[str, Feed], dict[str, Feed]]:
+    """The parts of the training input, and the sets that came with it."""
+    parts, others = {"train": train}, {}
+    # A user's own validation loader numbers its samples by itself, so it is neither.
+    if validation is not None and validation.classes is not None:
+        (parts if validation.is_split_from(train) else others)["val"] = validation
+    return parts, others | dict(zip(["test"], tests, strict=False))
 
 
 @dataclass

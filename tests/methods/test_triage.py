@@ -1,5 +1,6 @@
 """Triage, FastCNN and the short recipe: against values worked out by hand, and by what they learn."""
 
+import json
 import math
 from functools import partial
 
@@ -32,7 +33,7 @@ def test_targets_keep_relabel_and_withhold_a_class(epoch, readiness):
     truth = torch.tensor([[1, 0, 0, 0], [0.04, 0.96, 0, 0], [0.1, 0.5, 0.4, 0], [0.1, 0, 0, 0.9]])
     targets = started(epoch, [0] * 4).targets(truth, torch.zeros(4, dtype=torch.long))
     chosen = torch.tensor([[1, 0, 0], [0.04, 0.96 * readiness, 0], [0.1, 0, 0], [0.1, 0, 0]])
-    classless = torch.tensor([0, 0.3 * 0.96 * (1 - readiness), 0.3 * 0.9, 0.9])[:, None]
+    classless = torch.tensor([0, 0.3 * 0.96 * (1 - readiness), 0.3 * 0.9, 0.3 * 0.9])[:, None]
     torch.testing.assert_close(targets, 0.8 * chosen + (0.2 * chosen.sum(1, keepdim=True) + classless) / 3)
 
 
@@ -50,8 +51,17 @@ def test_the_history_is_a_running_mean_less_what_the_referees_show_to_be_memoris
     history.add(index, fair + 7 * bank["pull"], ones, momentum=0.5)
     history.add(index, torch.randn(20, 3), 0 * ones, momentum=0.5)
     history.measure_leak(index, torch.zeros(20, dtype=torch.long))
-    assert bank["leak"] == pytest.approx(7, rel=1e-4)
-    torch.testing.assert_close(history.logits(index), (fair / 1.5).expand(20, 3))
+    # 18 of the 20 logits are above the other 2, so the excess is sqrt(20 x 19 / 36) deviations.
+    leak = 7 / (1 + 1.5 * math.sqrt(20 * 19 / 36))
+    assert bank["leak"] == pytest.approx(leak, rel=1e-4)
+    torch.testing.assert_close(history.logits(index), (fair + (7 - leak) * bank["pull"]) / 1.5)
+
+
+@pytest.mark.parametrize(("batches", "epochs", "expected"), [(391, 16, 3), (391, 200, 5), (16, 16, 5), (4, 16, 8)])
+def test_sorting_waits_for_enough_steps_but_not_past_half_of_the_run(batches, epochs, expected, monkeypatch):
+    monkeypatch.setattr(lnoise.Triage, "batches_per_epoch", batches)
+    monkeypatch.setattr(lnoise.Triage, "epochs", epochs)
+    assert lnoise.Triage().warm_up_epochs == expected
 
 
 def test_the_plateau_tells_noisy_labels_from_weak_scores():
@@ -102,6 +112,22 @@ def test_whitening_decorrelates_photos_and_turns_grain_down(real_data):
 @pytest.mark.parametrize("size", [(8, 8), (28, 28), (17, 64)])
 def test_fast_cnn_takes_any_size(size):
     assert lnoise.FastCNN(7, width=0.25)(torch.rand(2, 3, *size)).shape == (2, 7)
+
+
+@pytest.mark.parametrize("flip", [True, False])
+def test_fast_cnn_also_looks_in_the_mirror_where_training_flips(flip):
+    fit(method("CrossEntropy", network=NARROW), data(flip=flip), max_epochs=1)
+    images, checkpoint = torch.rand(4, 3, 32, 32), torch.load("out/last.ckpt")
+    loaded = lnoise.CrossEntropy.load_from_checkpoint("out/last.ckpt").eval()
+    assert torch.allclose(loaded(images), loaded(images.flip(3)), atol=1e-5) == flip
+
+    # Version 0.2 stored no such entry, and predicted from one view.
+    state = json.loads(bytes(checkpoint["state_dict"]["_extra_state"].tolist()))
+    del state["mirrors"]
+    checkpoint["state_dict"]["_extra_state"] = torch.tensor(list(json.dumps(state).encode()), dtype=torch.uint8)
+    torch.save(checkpoint, "old.ckpt")
+    one_view = lnoise.CrossEntropy.load_from_checkpoint("old.ckpt").eval()
+    torch.testing.assert_close(loaded(images), (one_view(images) + one_view(images.flip(3) if flip else images)) / 2)
 
 
 def test_flips_alternate_between_epochs():

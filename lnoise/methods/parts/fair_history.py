@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-ENOUGH_REFEREES = 200
+ENOUGH_REFEREES, RESTRAINT = 200, 1.5
 
 
 class FairHistory:
@@ -52,6 +52,8 @@ class FairHistory:
         if is_referee.any():
             logit, pull = self.bank["history"][index, :, labels].T
             excess = logit[~is_referee].mean() - logit[is_referee].mean()
+            # Memorising also wipes out what the other logits knew, so undoing all of a large leak would invent noise.
+            excess /= 1 + RESTRAINT * (excess / logit.std()).relu()
             # Few referees can miss the leak by chance, and too little of it does more harm than too much.
             excess += 3 * logit.std() * (is_referee.sum() ** -0.5 - ENOUGH_REFEREES**-0.5).clamp(0, 0.12)
             self.bank["leak"] = (excess / pull[~is_referee].mean()).nan_to_num(0, 0, 0).clamp(min=0)

@@ -34,7 +34,6 @@ def write_page(
     drawable = len(classes) <= MAX_MATRIX_CLASSES
     page = _TEMPLATES.get_template("report.html").render(
         summary=summary,
-        estimates=issues.estimates(table),
         total=len(table),
         verdicts=[verdict for verdict in issues.VERDICTS if verdict in summary["verdicts"]],
         class_counts=figures.class_counts(table),
