@@ -24,7 +24,7 @@ from torch import nn
 
 import lnoise
 from lnoise import files, methods
-from lnoise.data.npz import read_npz
+from lnoise.npz import read_npz
 
 OPEN_SET = ["Mix", "MInsCorr", "SInsCorr", "CoTeaching+CorrectionSwitch"]
 WEB = ["CoLDL", "PeerLearning", "SubCenter"]

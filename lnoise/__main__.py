@@ -5,6 +5,7 @@ import warnings
 
 from lnoise.commands import COMMANDS
 from lnoise.errors import InputError
+from lnoise.start_up import heavy_imports
 
 USAGE = """\
 usage: lnoise COMMAND [options]
@@ -43,8 +44,8 @@ def main() -> None:
         if sys.argv[1] in COMMANDS:
             COMMANDS[sys.argv[1]](sys.argv[2:])
         else:
-            from lnoise.cli import run
-
+            with heavy_imports():
+                from lnoise.cli import run
             run()
     except InputError as error:
         sys.exit(f"lnoise: error: {error}")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from lnoise import run_folder
 from lnoise.auditing import DEFAULT_ENCODER, DEFAULT_SIZE
+from lnoise.start_up import heavy_imports
 
 
 def _audit(arguments: list[str]) -> None:
@@ -21,8 +22,11 @@ def _audit(arguments: list[str]) -> None:
     add("--device", help="Such as cpu or cuda:1. By default a GPU if there is one.")
     options = vars(parser.parse_args(arguments))
     options["ignore_case"] = {"true": True, "false": False}.get(options["ignore_case"])
-    from lnoise.auditing.run import audit
+    with heavy_imports():
+        from lnoise.auditing.run import audit
 
+        if options["path"].suffix.lower() != ".npz":
+            import lnoise.data  # noqa: F401
     table = audit(**options)
     summary = table.attrs["summary"]
     noise, mislabeled, outside = (summary[f"estimated_{kind}_rate"] for kind in ("noise", "mislabeled", "out_of_set"))
@@ -37,9 +41,9 @@ def _export(arguments: list[str]) -> None:
     parser.add_argument("--ckpt_path", type=Path, required=True, help="The checkpoint.")
     parser.add_argument("--out", type=Path, help="A .pt2 or .onnx file. By default model.pt2 beside the checkpoint.")
     options = parser.parse_args(arguments)
-    from lnoise.checkpoints import load_method
-    from lnoise.export import export
-
+    with heavy_imports():
+        from lnoise.checkpoints import load_method
+        from lnoise.export import export
     path = options.out or run_folder.unused(options.ckpt_path.with_name("model.pt2"))
     export(load_method(options.ckpt_path), path)
     print(f"Wrote {path}")

@@ -37,7 +37,8 @@ class DirectLoop(_TrainingEpochLoop):
     def on_advance_end(self, data_fetcher: Any) -> None:
         super().on_advance_end(data_fetcher)
         count = self.trainer.num_training_batches - self.batch_progress.current.ready - 1
-        if count > 0 and not self.restarting and not self.done and is_unobserved(self.trainer):
+        is_first = self.batch_progress.current.ready == 1
+        if is_first and count > 0 and not self.restarting and not self.done and is_unobserved(self.trainer):
             self._go_directly(data_fetcher, int(count))
 
     def _go_directly(self, data_fetcher: Any, count: int) -> None:

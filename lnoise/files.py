@@ -1,6 +1,7 @@
 """Writing output files: whole or not at all, and safe to open in a spreadsheet."""
 
 import json
+import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -39,3 +40,8 @@ def write_csv(path: Path, table: pd.DataFrame) -> None:
     table = table.assign(**{name: text[name].str.replace(f"^({FORMULA_START})", r"'\1", regex=True) for name in text})
     with atomic(path) as scratch:
         table.to_csv(scratch, index=False, float_format="%.6g", errors="backslashreplace")
+
+
+def cache_folder() -> Path:
+    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("LNOISE_CACHE") or user_cache / "lnoise")

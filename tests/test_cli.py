@@ -1,5 +1,7 @@
 import json
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -118,3 +120,11 @@ def test_help_names_the_choices(arguments, words, capsys):
         cli("fit", *arguments)
     shown = capsys.readouterr().out
     assert all(word in shown for word in words)
+
+
+def test_an_audit_of_features_does_without_lightning():
+    np.savez("features.npz", features=np.random.default_rng(0).random((40, 4)), labels=np.arange(40) % 2)
+    line = [sys.executable, "-X", "importtime", "-m", "lnoise", "audit", "features.npz"]
+    imported = subprocess.run(line, capture_output=True, text=True, check=True).stderr.split()
+    assert "torch" in imported
+    assert not {"lightning", "torchvision"} & set(imported)

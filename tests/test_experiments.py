@@ -18,7 +18,7 @@ import lnoise
 from experiments import sweep
 from experiments.__main__ import main
 from experiments.runs import HERE, TABLES, Plan, Scale, Table
-from lnoise.data.npz import write_npz
+from lnoise.npz import write_npz
 from tests.helpers import ROOT, arrays, assert_same, cli, write_folder, write_photo
 
 CIFAR10 = ["airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"]

@@ -25,7 +25,7 @@ import lnoise
 from lnoise.auditing import DEFAULT_ENCODER
 from lnoise.auditing.encoder import Encoder
 from lnoise.auditing.sorting import sort_samples
-from lnoise.data.npz import read_npz
+from lnoise.npz import read_npz
 
 SCORED, SCORED_OUTSIDE, PICKUP_TRUCK = 40_000, 8000, 58
 ENCODERS = [

@@ -35,7 +35,8 @@ class Photos(datasets.ImageFolder):
         super().__init__(root, transforms.Compose([*steps, transforms.ToTensor()]))
 
     def __getitem__(self, index: int) -> tuple[Any, int, int]:
-        return *super().__getitem__(index), index
+        image, label = super().__getitem__(index)
+        return image, label, index
 
 
 def cnn7(device: torch.device) -> nn.Module:

@@ -11,10 +11,9 @@ from tqdm.auto import tqdm
 
 from lnoise import ranks, speed
 from lnoise.auditing import DEFAULT_ENCODER, DEFAULT_SIZE, feature_cache
-from lnoise.data.photos.cache import default_folder
 from lnoise.errors import require, require_range
 from lnoise.feed import Feed
-from lnoise.networks import Backbone
+from lnoise.files import cache_folder
 
 # On a CPU, few enough images for their activations to stay in its caches.
 PIXELS_PER_THREAD, PIXELS_ON_A_GPU = 16 * 112**2, 512 * 112**2
@@ -35,8 +34,10 @@ class Encoder:
         self.dtype = torch.bfloat16 if speed.has_native_bf16(self.target.type) else torch.float32
 
     @cached_property
-    def network(self) -> Backbone:
+    def network(self) -> nn.Module:
         import timm
+
+        from lnoise.networks import Backbone
 
         require(timm.is_model(self.name), f"the encoder {self.name!r} is not a timm model, such as {DEFAULT_ENCODER}")
         with torch.random.fork_rng([]):
@@ -62,7 +63,7 @@ class Encoder:
         # None shows the bar only on a terminal.
         parts, quiet = [], None if show_progress else True
         with (
-            feature_cache.opened(Path(self.cache_dir or default_folder()), self.name, self.size) as cache,
+            feature_cache.opened(Path(self.cache_dir or cache_folder()), self.name, self.size) as cache,
             tqdm(desc="Embedding", total=len(feed.index), unit="image", leave=False, disable=quiet) as bar,
         ):
             for index, images in feed.batches(feed.index):

@@ -1,22 +1,25 @@
 """What an audit can be given: a folder, a list, or arrays of images or of features."""
 
+import os
 import zipfile
 from collections.abc import Mapping
+from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Union
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from lnoise.data import Arrays, ImageFolder, ImageList
-from lnoise.data.base import NoisyData
-from lnoise.data.npz import named_arrays, numbered
 from lnoise.errors import require
 from lnoise.feed import Feed
+from lnoise.npz import named_arrays, numbered
 from lnoise.report.catalogue import by_split
 
-Source = str | Path | Mapping[str, Any] | NoisyData
+if TYPE_CHECKING:
+    from lnoise.data.base import NoisyData
+
+Source = Union[str, Path, Mapping[str, Any], "NoisyData"]
 BATCH_SIZE = 256
 
 
@@ -54,7 +57,7 @@ def open_input(source: Source, test: Any, size: int, **options: Any) -> tuple[di
 
     `options` are those of the DataModule.
     """
-    if isinstance(source, NoisyData):
+    if not isinstance(source, str | os.PathLike | Mapping):
         require(test is None, "give the test set to the DataModule")
         return _feeds(source)
     common: dict[str, Any] = {"val_fraction": 0, "batch_size": BATCH_SIZE, "crop": False}
@@ -62,7 +65,7 @@ def open_input(source: Source, test: Any, size: int, **options: Any) -> tuple[di
         (arrays, where), tests = named_arrays(source), [] if test is None else [named_arrays(test)]
         require({"images", "features"} & set(arrays), f"{where} must hold `labels`, and `images` or `features`")
         if "images" in arrays and "features" not in arrays:
-            return _feeds(Arrays(arrays, tests[0][0] if tests else None, **common))
+            return _feeds(_data().Arrays(arrays, tests[0][0] if tests else None, **common))
         train = FeatureFeed(arrays, where)
         return by_split(train, None, [FeatureFeed(*arrays, like=train) for arrays in tests])
     path = Path(source)
@@ -71,14 +74,19 @@ def open_input(source: Source, test: Any, size: int, **options: Any) -> tuple[di
         require(
             test is None, f"for a folder, put the test images in {path / 'test'} and the others in {path / 'train'}"
         )
-        return _feeds(ImageFolder(path, **common))
+        return _feeds(_data().ImageFolder(path, **common))
     require(path.exists(), f"there is no file or folder {path}")
-    return _feeds(ImageList(path, test, **options, **common))
+    return _feeds(_data().ImageList(path, test, **options, **common))
 
 
 def _is_npz(path: Path) -> bool:
     return path.suffix.lower() in (".npz", ".npy") or (zipfile.is_zipfile(path) and path.suffix.lower() != ".xlsx")
 
 
-def _feeds(data: NoisyData) -> tuple[dict[str, Feed], dict[str, Feed]]:
+def _data() -> Any:
+    """The DataModules bring Lightning with them, which an audit of features can do without."""
+    return import_module("lnoise.data")
+
+
+def _feeds(data: "NoisyData") -> tuple[dict[str, Feed], dict[str, Feed]]:
     return by_split(data.train_set, data.val_set, data.test_sets)

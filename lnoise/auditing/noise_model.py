@@ -68,9 +68,12 @@ class NoiseModel(NamedTuple):
 
     def log_joint(self, witnesses: Tensor, signs: Tensor, labels: Tensor) -> Tensor:
         """N x (C + 1), from N x C x K witnesses and N x S signs."""
-        log_p, gate = self.log_classes(witnesses), self.gate(signs)
-        inside = logsigmoid(-gate) + log_p + self.log_labels(log_p, labels)
-        return torch.cat([inside, logsigmoid(gate) + self.log_share[labels, None]], 1)
+        log_p = self.log_classes(witnesses)
+        return self.gated(log_p + self.log_labels(log_p, labels), self.gate(signs), labels)
+
+    def gated(self, inside: Tensor, gate: Tensor, labels: Tensor) -> Tensor:
+        """The log joint, from that among the classes alone."""
+        return torch.cat([logsigmoid(-gate) + inside, logsigmoid(gate) + self.log_share[labels, None]], 1)
 
     def posterior(self, witnesses: Tensor, signs: Tensor, labels: Tensor) -> Tensor:
         parts = zip(*(rows.split(ROWS_AT_ONCE) for rows in (witnesses, signs, labels)), strict=True)
@@ -148,12 +151,13 @@ def _fit_standardised(
 
     def loss() -> Tensor:
         model, penalty = model_and_penalty()
-        joint = model.log_joint(witnesses, signs, labels)
+        log_p, gate = model.log_classes(witnesses), model.gate(signs)
+        log_labels = model.log_labels(log_p, labels)
+        joint = model.gated(log_p + log_labels, gate, labels)
         sizes = joint.softmax(1)[:, :-1].sum(0) + 1
         drift = -log_share.exp() @ (sizes / sizes.sum()).log()
-        costs = (OUTSIDE_COST + OUTSIDE_PRIOR / samples) * model.gate(signs).sigmoid().mean() + DRIFT_COST * drift
-        log_p = model.log_classes(witnesses[anchors])
-        anchored = assumed.anchor_classes * log_p + assumed.anchor_labels * model.log_labels(log_p, labels[anchors])
+        costs = (OUTSIDE_COST + OUTSIDE_PRIOR / samples) * gate.sigmoid().mean() + DRIFT_COST * drift
+        anchored = assumed.anchor_classes * log_p[anchors] + assumed.anchor_labels * log_labels[anchors]
         return costs + nll_loss(anchored, anchor_classes) - joint.logsumexp(1).mean() + penalty / samples
 
     _minimise(loss, raw)

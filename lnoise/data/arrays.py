@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from lnoise.data.base import NoisyData
-from lnoise.data.corpus import Corpus
-from lnoise.data.npz import corpus_of
+from lnoise.data.corpus import Corpus, corpus_of
 from lnoise.data.split import Loader
 from lnoise.errors import require
 

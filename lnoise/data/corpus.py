@@ -1,13 +1,17 @@
 """A labelled set of images on its way from the disk, through the noise, to its splits."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from torch import Tensor
 
-from lnoise.data.images import Images
+from lnoise.data.images import ArrayImages, Images
+from lnoise.errors import require
 from lnoise.feed import Feed
+from lnoise.npz import as_pixels, named_arrays, numbered
 
 NO_CLASS = -1
 
@@ -84,3 +88,16 @@ class Truth:
         given, true = feed.labels.cpu()[index], self.labels[index]
         counts = (given * classes + true)[true != NO_CLASS].bincount(minlength=classes**2).view(classes, classes)
         return counts / given.bincount(minlength=classes).clamp(min=1)[:, None]
+
+
+def corpus_of(source: Path | Mapping[str, Any], classes: list[str] | None = None, labelled: bool = True) -> Corpus:
+    """Check arrays and put them in one form. Given `classes`, the labels are made to number those."""
+    arrays, where = named_arrays(source)
+    for key in ("images", "labels") if labelled else ("images",):
+        require(key in arrays, f"{where} must hold `{key}`, but holds {', '.join(arrays) or 'nothing'}")
+    pixels = as_pixels(arrays["images"], where)
+    if not labelled:
+        return unlabelled_corpus(ArrayImages(pixels))
+    labels, names = numbered(arrays["labels"], arrays.get("classes"), classes, where)
+    require(len(labels) == len(pixels), f"{where} has {len(pixels)} images but {len(labels)} labels")
+    return Corpus(ArrayImages(pixels), labels, names)

@@ -12,11 +12,11 @@ from torch.utils.data import Dataset
 
 from lnoise.data.corpus import Corpus
 from lnoise.data.images import ArrayImages, Images
-from lnoise.data.npz import as_pixels, numbered
 from lnoise.data.photo_data import PhotoData
 from lnoise.data.photos.decode import UnreadableError, decode, pixels_of, resized
 from lnoise.data.photos.origins import Origin
 from lnoise.errors import InputError, require
+from lnoise.npz import as_pixels, numbered
 
 SMALL_SIDE = 64
 IMAGE_KEYS, LABEL_KEYS = ("image", "img"), ("label", "labels", "fine_label")

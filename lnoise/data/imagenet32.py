@@ -8,8 +8,7 @@ from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
-from lnoise.data.corpus import Corpus
-from lnoise.data.npz import corpus_of
+from lnoise.data.corpus import Corpus, corpus_of
 from lnoise.data.sources import NUMPY_PARTS
 from lnoise.errors import InputError, require
 

@@ -10,13 +10,14 @@ from lightning.pytorch.utilities import rank_zero_warn
 
 from lnoise.data.base import NoisyData
 from lnoise.data.corpus import Corpus, unlabelled_corpus
-from lnoise.data.npz import numbered
-from lnoise.data.photos.cache import Cache, default_folder
+from lnoise.data.photos.cache import Cache
 from lnoise.data.photos.listing import image_files, labelled_files
 from lnoise.data.photos.origins import Files, Origin
 from lnoise.data.photos.store import Photos
 from lnoise.data.split import Loader
 from lnoise.errors import require, require_range
+from lnoise.files import cache_folder
+from lnoise.npz import numbered
 from lnoise.view import View
 
 DEFAULT_SIZE = 224
@@ -54,7 +55,7 @@ class PhotoData(NoisyData):
         require_range("min_crop_area", min_crop_area, 0.001, 1)
         require_range("workers", workers, 1)
         self.image_size, self.resize, self.min_crop_area = image_size, resize, min_crop_area
-        self.cache, self.cache_dir = cache, Path(cache_dir or default_folder())
+        self.cache, self.cache_dir = cache, Path(cache_dir or cache_folder())
         self.workers = workers or min(16, os.cpu_count() or 1)
         self.view = self._view_for(DEFAULT_SIZE)
 

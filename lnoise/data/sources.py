@@ -13,9 +13,9 @@ from filelock import FileLock
 from torchvision import datasets
 from torchvision.datasets.utils import download_url
 
-from lnoise.data.corpus import Corpus
-from lnoise.data.npz import corpus_of, read_npz, write_npz
+from lnoise.data.corpus import Corpus, corpus_of
 from lnoise.errors import InputError
+from lnoise.npz import read_npz, write_npz
 
 HUMAN_LABELS_URL = "https://github.com/UCSC-REAL/cifar-10-100n/raw/main/data/"
 NUMPY_PARTS = {

@@ -18,7 +18,8 @@ def rows_of(feed: Feed, split: str) -> pd.DataFrame:
 
 def by_split(train: Feed, validation: Feed | None, tests: Sequence[Feed]) -> tuple[dict[str, Feed], dict[str, Feed]]:
     """The parts of the training input, and the sets that came with it."""
-    parts, others = {"train": train}, {}
+    parts = {"train": train}
+    others: dict[str, Feed] = {}
     # A user's own validation loader numbers its samples by itself, so it is neither.
     if validation is not None and validation.classes is not None:
         (parts if validation.is_split_from(train) else others)["val"] = validation

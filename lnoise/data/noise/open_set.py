@@ -7,16 +7,16 @@ from pathlib import Path
 import numpy as np
 
 from lnoise.data import sources
-from lnoise.data.corpus import NO_CLASS, Corpus, unlabelled_corpus
+from lnoise.data.corpus import NO_CLASS, Corpus, corpus_of, unlabelled_corpus
 from lnoise.data.imagenet32 import overlapping_labels, read_imagenet32
 from lnoise.data.images import Images
 from lnoise.data.noise.base import Noise, RatedNoise
-from lnoise.data.npz import corpus_of
-from lnoise.data.photos.cache import Cache, default_folder
+from lnoise.data.photos.cache import Cache
 from lnoise.data.photos.listing import image_files
 from lnoise.data.photos.origins import Files
 from lnoise.data.photos.store import Photos
 from lnoise.errors import require
+from lnoise.files import cache_folder
 
 CIFAR100_OVERLAP = {"truck": ["pickup_truck"]}
 CIFAR100_STRICT_OVERLAP = {"truck": ["pickup_truck", "bus", "streetcar", "tractor"]}
@@ -118,7 +118,7 @@ class OwnImages(_Replace):
 
 
 def _folder(folder: Path, like: Images) -> Corpus:
-    cache_dir = like.cache.folder.parent if isinstance(like, Photos) else default_folder()
+    cache_dir = like.cache.folder.parent if isinstance(like, Photos) else cache_folder()
     files, workers = Files(folder, list(image_files(folder)), folder / "*"), os.cpu_count() or 1
     cache = Cache(files, like.view.short_side, cache_dir, True, workers)
     return unlabelled_corpus(Photos(cache, like.view, None, workers))

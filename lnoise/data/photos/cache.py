@@ -32,11 +32,6 @@ BYTES_PER_COMMIT = 1 << 29
 USUAL_ASPECT = 1.5
 
 
-def default_folder() -> Path:
-    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return Path(os.environ.get("LNOISE_CACHE") or user_cache / "lnoise")
-
-
 class Cache:
     """Each image of `origin`, decoded once. Where the pixels would not fit the disk, they are decoded at each read.
 

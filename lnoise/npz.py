@@ -9,8 +9,6 @@ from zipfile import BadZipFile
 import numpy as np
 
 from lnoise import files
-from lnoise.data.corpus import Corpus, unlabelled_corpus
-from lnoise.data.images import ArrayImages
 from lnoise.errors import InputError, require
 from lnoise.feed import MAX_CLASSES, require_labels
 
@@ -33,19 +31,6 @@ def named_arrays(source: str | Path | Mapping[str, Any]) -> tuple[dict[str, np.n
     """The arrays by their names in lower case, and what to call their source in a message."""
     given, where = (source, "the arrays") if isinstance(source, Mapping) else (read_npz(Path(source)), str(source))
     return {key.lower(): np.asarray(value) for key, value in given.items()}, where
-
-
-def corpus_of(source: Path | Mapping[str, Any], classes: list[str] | None = None, labelled: bool = True) -> Corpus:
-    """Check arrays and put them in one form. Given `classes`, the labels are made to number those."""
-    arrays, where = named_arrays(source)
-    for key in ("images", "labels") if labelled else ("images",):
-        require(key in arrays, f"{where} must hold `{key}`, but holds {', '.join(arrays) or 'nothing'}")
-    pixels = as_pixels(arrays["images"], where)
-    if not labelled:
-        return unlabelled_corpus(ArrayImages(pixels))
-    labels, names = numbered(arrays["labels"], arrays.get("classes"), classes, where)
-    require(len(labels) == len(pixels), f"{where} has {len(pixels)} images but {len(labels)} labels")
-    return Corpus(ArrayImages(pixels), labels, names)
 
 
 def numbered(labels: np.ndarray, names: Any, classes: list[str] | None, where: str) -> tuple[np.ndarray, list[str]]:
