@@ -21,7 +21,9 @@ from lnoise.recipes import FINE_TUNING
 from lnoise.report import issues
 
 FIRST_STEPS, MAX_FITS, SURE, NEARLY_CLEAN = 80, 25, 0.9, 0.03
+PLENTY_OF_SAMPLES = 16_000
 ASSUMED = Assumptions(max_resemblance=0.4, anchor_classes=0.2, anchor_labels=0.5)
+Evidence = tuple[Tensor, Tensor]
 
 
 class Triage(Method):
@@ -36,7 +38,7 @@ class Triage(Method):
         relabel: Whether a mislabeled image may train towards another class.
         reject_weight: The weight with which the other mislabeled images train towards no class.
         outside_weight: The same for out-of-set images.
-        doubt: The log odds in favour of the given label at the start. They fall to 0 as the network improves.
+        doubt: The log odds in favour of the given label at the start. They fall as the network improves.
         momentum: The weight of an image's past predictions against its latest. By default it grows with the run.
         referees: Whether a few images go untrained, to measure how far the others' labels have been memorised.
         smoothing: The share of each target that is spread over all classes.
@@ -85,6 +87,12 @@ class Triage(Method):
         return min(1.0, self.epoch / max(1, min(self.epochs - 1, 20)))
 
     @property
+    def scarcity(self) -> float:
+        """0 with plenty of samples or a pretrained network. Otherwise the network's errors look more like noise."""
+        shortfall = math.log(PLENTY_OF_SAMPLES / len(self.feed.index))
+        return 0 if "audit" in self.bank else min(0.5, max(0, 0.3 * shortfall))
+
+    @property
     def warm_up_epochs(self) -> int:
         """A network that has had few steps is wrong so often that its errors would pass for noise."""
         by_steps = min(self.epochs // 2, math.ceil(FIRST_STEPS / self.batches_per_epoch))
@@ -129,14 +137,18 @@ class Triage(Method):
     def _marked(self, labels: Tensor) -> Tensor:
         return (labels[:, None] == torch.arange(self.num_classes + 1, device=labels.device)).float()
 
+    def _fair_evidence(self, index: Tensor) -> Evidence:
+        # A reject is trained to look out of set, so more of its own training is taken out of that sign.
+        return _evidence(self.history.logits(index), self.history.logits(index, leaks=1 + 0.6 * self.scarcity))
+
     def truth(self, index: Tensor, labels: Tensor) -> Tensor:
         """Each sample's probability of each true class and, last, of none."""
         given = self._marked(labels)
         opinions = [self.bank["audit"][index]] if "audit" in self.bank else []
         if "trust" in self.bank:
             model = NoiseModel(*(self.bank[name] for name in NoiseModel._fields))
-            joint = model.log_joint(*_evidence(self.history.logits(index)), labels)
-            opinions.append((joint + self.doubt * (1 - self.maturity) * given).softmax(1))
+            joint = model.log_joint(*self._fair_evidence(index), labels)
+            opinions.append((joint + self.doubt * (1 - self.maturity + self.scarcity) * given).softmax(1))
         return torch.stack(opinions or [given]).mean(0)
 
     def targets(self, truth: Tensor, labels: Tensor) -> Tensor:
@@ -157,7 +169,7 @@ class Triage(Method):
         index = self.feed.index.to(self.device)
         labels = self.given_labels[index]
         self.history.measure_leak(index, labels)
-        model = _fitted(self.history.logits(index), labels, ASSUMED.times(min(1, 2 * self.maturity)))
+        model = _fitted(self._fair_evidence(index), labels, ASSUMED.times(min(1, 2 * self.maturity)))
         self.bank.update(model._asdict())
         # A class that the network has not learnt yet keeps as large a share as the others.
         kept = self.truth(index, labels).gather(1, labels[:, None])[:, 0]
@@ -173,18 +185,19 @@ class Triage(Method):
         saved = {name: self.bank[name].clone() for name in ("history", "views", "leak")}
         self.history.add(index, logits[trained], torch.ones_like(logits[trained, 0]), self.momentum)
         self.history.measure_leak(index, labels[trained])
-        logits[trained] = self.history.logits(index)
+        fair, (witnesses, signs) = self._fair_evidence(index), _evidence(logits, logits)
+        witnesses[trained], signs[trained] = fair
         self.bank.update(saved)
-        truth = _fitted(logits[trained], labels[trained], ASSUMED).posterior(*_evidence(logits), labels)
+        truth = _fitted(fair, labels[trained], ASSUMED).posterior(witnesses, signs, labels)
         if "audit" in self.bank:
             truth[trained] = truth[trained].lerp(self.bank["audit"][index], 0.5)
         return issues.from_posterior(truth, labels, self.classes)
 
 
-def _fitted(logits: Tensor, labels: Tensor, assumed: Assumptions) -> NoiseModel:
-    return fit_noise(*_evidence(logits), labels, assumed.times(plateau(logits, labels)))
+def _fitted(evidence: Evidence, labels: Tensor, assumed: Assumptions) -> NoiseModel:
+    return fit_noise(*evidence, labels, assumed.times(plateau(evidence[0][..., 0], labels)))
 
 
-def _evidence(logits: Tensor) -> tuple[Tensor, Tensor]:
+def _evidence(logits: Tensor, for_sign: Tensor) -> Evidence:
     """The logits are the one witness, and the sign of being out of set is that none stands out."""
-    return logits[..., None], (logits.mean(1) - logits.amax(1))[:, None]
+    return logits[..., None], (for_sign.mean(1) - for_sign.amax(1))[:, None]

@@ -121,7 +121,7 @@ def test_fast_cnn_also_looks_in_the_mirror_where_training_flips(flip):
     loaded = lnoise.CrossEntropy.load_from_checkpoint("out/last.ckpt").eval()
     assert torch.allclose(loaded(images), loaded(images.flip(3)), atol=1e-5) == flip
 
-    # Version 0.2 stored no such entry, and predicted from one view.
+    # A checkpoint without this entry predicts from one view.
     state = json.loads(bytes(checkpoint["state_dict"]["_extra_state"].tolist()))
     del state["mirrors"]
     checkpoint["state_dict"]["_extra_state"] = torch.tensor(list(json.dumps(state).encode()), dtype=torch.uint8)

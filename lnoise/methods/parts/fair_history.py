@@ -58,6 +58,6 @@ class FairHistory:
             excess += 3 * logit.std() * (is_referee.sum() ** -0.5 - ENOUGH_REFEREES**-0.5).clamp(0, 0.12)
             self.bank["leak"] = (excess / pull[~is_referee].mean()).nan_to_num(0, 0, 0).clamp(min=0)
 
-    def logits(self, index: Tensor) -> Tensor:
+    def logits(self, index: Tensor, leaks: float = 1) -> Tensor:
         logits, pull = self.bank["history"][index].unbind(1)
-        return logits - self.bank["leak"] * pull
+        return logits - leaks * self.bank["leak"] * pull
