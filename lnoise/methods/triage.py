@@ -87,10 +87,10 @@ class Triage(Method):
         return min(1.0, self.epoch / max(1, min(self.epochs - 1, 20)))
 
     @property
-    def scarcity(self) -> float:
-        """0 with plenty of samples or a pretrained network. Otherwise the network's errors look more like noise."""
+    def scarcity(self) -> Tensor | float:
+        """0 with plenty of samples or a strong network. Otherwise the network's errors look more like noise."""
         shortfall = math.log(PLENTY_OF_SAMPLES / len(self.feed.index))
-        return 0 if "audit" in self.bank else min(0.5, max(0, 0.3 * shortfall))
+        return 0 if "audit" in self.bank else min(0.5, max(0, 0.3 * shortfall)) * self.bank["weakness"]
 
     @property
     def warm_up_epochs(self) -> int:
@@ -101,6 +101,8 @@ class Triage(Method):
     def on_fit_start(self) -> None:
         super().on_fit_start()
         require_sortable(self.bank.size, self.num_classes)
+        # A checkpoint need not hold it.
+        self.bank.setdefault("weakness", torch.ones((), device=self.device))
 
     def on_stage_start(self) -> None:
         is_pretrained = self.recipe is FINE_TUNING
@@ -182,7 +184,7 @@ class Triage(Method):
         index = self.feed.index.to(self.device)
         logits, trained = torch.cat([self.logits_of(feed) for feed in feeds]), slice(len(index))
         # The final model's view counts as one more in the history, though not in the checkpoint's.
-        saved = {name: self.bank[name].clone() for name in ("history", "views", "leak")}
+        saved = {name: self.bank[name].clone() for name in ("history", "views", "leak", "weakness")}
         self.history.add(index, logits[trained], torch.ones_like(logits[trained, 0]), self.momentum)
         self.history.measure_leak(index, labels[trained])
         fair, (witnesses, signs) = self._fair_evidence(index), _evidence(logits, logits)

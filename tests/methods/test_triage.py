@@ -37,7 +37,11 @@ def test_targets_keep_relabel_and_withhold_a_class(epoch, readiness):
     torch.testing.assert_close(targets, 0.8 * chosen + (0.2 * chosen.sum(1, keepdim=True) + classless) / 3)
 
 
-def test_the_history_is_a_running_mean_less_what_the_referees_show_to_be_memorised(monkeypatch):
+@pytest.mark.parametrize("is_weak", [True, False])
+def test_the_history_is_a_running_mean_less_what_the_referees_show_to_be_memorised(is_weak, monkeypatch):
+    if is_weak:
+        monkeypatch.setattr("lnoise.methods.parts.fair_history.STRONG", -1)
+        monkeypatch.setattr("lnoise.methods.parts.fair_history.WEAK", 0)
     monkeypatch.setattr("lnoise.methods.parts.fair_history.ENOUGH_REFEREES", 2)
     model = started(5, [0] * 20)
     history, index, bank = model.history, torch.arange(20), model.bank
@@ -52,7 +56,7 @@ def test_the_history_is_a_running_mean_less_what_the_referees_show_to_be_memoris
     history.add(index, torch.randn(20, 3), 0 * ones, momentum=0.5)
     history.measure_leak(index, torch.zeros(20, dtype=torch.long))
     # 18 of the 20 logits are above the other 2, so the excess is sqrt(20 x 19 / 36) deviations.
-    leak = 7 / (1 + 1.5 * math.sqrt(20 * 19 / 36))
+    leak = 7 / (1 + is_weak * 1.5 * math.sqrt(20 * 19 / 36))
     assert bank["leak"] == pytest.approx(leak, rel=1e-4)
     torch.testing.assert_close(history.logits(index), (fair + (7 - leak) * bank["pull"]) / 1.5)
 
@@ -173,6 +177,14 @@ def test_it_beats_cross_entropy_and_finds_the_noise_rate(classes):
     assert ours["test_accuracy"] > max(0.9, plain["test_accuracy"])
     assert ours["estimated_noise_rate"] == pytest.approx(ours["realised_noise_rate"], abs=0.03)
     assert ours["detection_f1"] > 0.9
+
+
+def test_a_strong_network_on_a_small_set_does_not_come_to_memorise_its_noise():
+    source = lnoise.Digits(noise=lnoise.Symmetric(0.5), seed=2)
+    torch.manual_seed(2)
+    summary = fit(lnoise.Triage(), source, max_epochs=None, enable_checkpointing=False).results.summary
+    assert summary["test_accuracy"] > 0.93
+    assert summary["estimated_noise_rate"] == pytest.approx(summary["realised_noise_rate"], abs=0.04)
 
 
 def test_it_tells_images_of_no_class_from_mislabeled_ones():

@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 
 ENOUGH_REFEREES, RESTRAINT = 200, 1.5
+# The deviation of the top class's lead, over its mean. A strong network has a clear lead on nearly every image.
+STRONG, WEAK = 0.55, 0.7
 
 
 class FairHistory:
@@ -26,7 +28,7 @@ class FairHistory:
         bank.allocate("pull", method.num_classes)
         bank.allocate("views")
         bank.allocate("referee", dtype=torch.bool)
-        bank["leak"] = torch.zeros((), device=method.device)
+        bank["leak"], bank["weakness"] = torch.tensor([0.0, 1.0], device=method.device)
         if with_referees:
             index = method.generator(0).permutation(method.feed.index.cpu().numpy())
             labels = method.given_labels.cpu().numpy()[index]
@@ -48,16 +50,20 @@ class FairHistory:
         self.bank["pull"].index_add_(0, index, gradients * (lr / (gradients.square().sum(1).mean().sqrt() + 1e-6)))
 
     def measure_leak(self, index: Tensor, labels: Tensor) -> None:
+        top = self.logits(index).topk(2).values
+        margins = top[:, 0] - top[:, 1]
+        variation = margins.std() / margins.mean()
+        self.bank["weakness"] = ((variation - STRONG) / (WEAK - STRONG)).nan_to_num(1).clamp(0, 1)
         is_referee = self.bank["referee"][index]
         if is_referee.any():
             logit, pull = self.bank["history"][index, :, labels].T
             excess = logit[~is_referee].mean() - logit[is_referee].mean()
-            # Memorising also wipes out what the other logits knew, so undoing all of a large leak would invent noise.
-            excess /= 1 + RESTRAINT * (excess / logit.std()).relu()
+            # Memorising wipes out a weak network's second guesses, so undoing all of a large leak would invent noise.
+            excess /= 1 + RESTRAINT * self.bank["weakness"] * (excess / logit.std()).relu()
             # Few referees can miss the leak by chance, and too little of it does more harm than too much.
             excess += 3 * logit.std() * (is_referee.sum() ** -0.5 - ENOUGH_REFEREES**-0.5).clamp(0, 0.12)
             self.bank["leak"] = (excess / pull[~is_referee].mean()).nan_to_num(0, 0, 0).clamp(min=0)
 
-    def logits(self, index: Tensor, leaks: float = 1) -> Tensor:
+    def logits(self, index: Tensor, leaks: Tensor | float = 1) -> Tensor:
         logits, pull = self.bank["history"][index].unbind(1)
         return logits - leaks * self.bank["leak"] * pull
