@@ -1,0 +1,98 @@
+# lightning.pytorch==2.6.6
+seed_everything: 0
+trainer:
+  max_epochs: 7
+  default_root_dir: runs/photos
+  precision: 32-true
+  accelerator: cpu
+  devices: 1
+  logger: false
+  callbacks: null
+  plugins: null
+  enable_checkpointing: true
+  enable_model_summary: false
+  num_sanity_val_steps: 0
+  benchmark: null
+  direct_steps: true
+  strategy: auto
+  num_nodes: 1
+  fast_dev_run: false
+  min_epochs: null
+  max_steps: -1
+  min_steps: null
+  max_time: null
+  limit_train_batches: null
+  limit_val_batches: null
+  limit_test_batches: null
+  limit_predict_batches: null
+  overfit_batches: 0.0
+  val_check_interval: null
+  check_val_every_n_epoch: 1
+  log_every_n_steps: null
+  enable_progress_bar: false
+  accumulate_grad_batches: 1
+  gradient_clip_val: null
+  gradient_clip_algorithm: null
+  deterministic: null
+  inference_mode: true
+  use_distributed_sampler: true
+  profiler: null
+  detect_anomaly: false
+  barebones: false
+  sync_batchnorm: false
+  reload_dataloaders_every_n_epochs: 0
+  enable_autolog_hparams: true
+  model_registry: null
+model:
+  class_path: lnoise.Triage
+  init_args:
+    sort: true
+    relabel: true
+    reject_weight: 0.3
+    outside_weight: 0.3
+    doubt: 1.0
+    momentum: null
+    referees: true
+    smoothing: 0.2
+    hardened_share: null
+    optimizer:
+      class_path: torch.optim.SGD
+      init_args:
+        lr: 0.001
+        momentum: 0.0
+        dampening: 0.0
+        weight_decay: 0.0
+        nesterov: false
+        maximize: false
+        foreach: null
+        differentiable: false
+        fused: null
+    lr_scheduler: null
+    network: Unable to serialize instance test_convnext
+    pretrained: false
+    num_classes: null
+data:
+  class_path: lnoise.ImageFolder
+  init_args:
+    root: photos
+    image_size: 32
+    resize: null
+    min_crop_area: 0.35
+    cache: true
+    cache_dir: null
+    workers: null
+    batch_size: 8
+    noise: null
+    val_fraction: 0.1
+    max_per_class: null
+    seed: null
+    crop: true
+    flip: null
+    with_index: true
+    normalize: false
+    transform: null
+    eval_transform: null
+    device: cpu
+optimizer: null
+lr_scheduler: null
+ckpt_path: null
