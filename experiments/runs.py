@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import json
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -52,6 +53,11 @@ class Run:
     @property
     def is_finished(self) -> bool:
         return (self.folder / "summary.json").exists()
+
+    @property
+    def has_failed(self) -> bool:
+        """Whether a finished run has collapsed or is at chance."""
+        return json.loads((self.folder / "summary.json").read_bytes()).get("health", {}).get("status") == "failed"
 
     @property
     def needs(self) -> list["Run"]:

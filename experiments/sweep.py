@@ -21,7 +21,7 @@ def finish(run: Run) -> None:
     with FileLock(f"{run.folder}.lock"):
         if not run.is_finished and (run.folder / "last.ckpt").exists():
             _fit(run, f"--ckpt_path={run.folder / 'last.ckpt'}")
-        # A run that was killed before its first checkpoint, or after its last, has nothing to resume.
+        # A run that was killed before its first checkpoint has nothing to resume.
         if not run.is_finished:
             shutil.rmtree(run.folder, ignore_errors=True)
             _fit(run, *[f"--ckpt_path={run.base.folder / FIRST_PHASE}"] if run.base else [])
@@ -65,8 +65,9 @@ def sweep(jobs: list[tuple[str, Run, list[str]]], environments: list[dict[str, s
                 subprocess.run(command, env=os.environ | environment, stdout=output, stderr=output, check=False)
         finally:
             free.put(environment)
-        print(f"{name}: {'finished' if run.is_finished else f'FAILED, see {log}'}", flush=True)
-        return not run.is_finished
+        has_failed = not run.is_finished or run.has_failed
+        print(f"{name}: {f'FAILED, see {log}' if has_failed else 'finished'}", flush=True)
+        return has_failed
 
     with ThreadPoolExecutor(len(environments)) as pool:
         return sum(pool.map(work, jobs))

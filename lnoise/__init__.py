@@ -12,6 +12,8 @@ _PUBLIC_MODULES = ("errors", "data", "networks", "methods", "callbacks", "traine
 def __getattr__(name: str) -> Any:
     if name == "audit":
         return import_module(f"{__name__}.auditing.run").audit
+    if name == "trust":
+        return import_module(f"{__name__}.allowed").trust
     if name[0].isupper():
         for module_name in _PUBLIC_MODULES:
             module = import_module(f"{__name__}.{module_name}")

@@ -4,7 +4,7 @@ import sys
 import warnings
 
 from lnoise.commands import COMMANDS
-from lnoise.errors import InputError
+from lnoise.errors import InputError, RunError
 from lnoise.start_up import heavy_imports
 
 USAGE = """\
@@ -47,7 +47,7 @@ def main() -> None:
             with heavy_imports():
                 from lnoise.cli import run
             run()
-    except InputError as error:
+    except (InputError, RunError, OSError) as error:
         sys.exit(f"lnoise: error: {error}")
 
 

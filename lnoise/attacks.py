@@ -1,9 +1,9 @@
 """The attack with which InsCorr moves an image towards its label."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from copy import deepcopy
 from itertools import pairwise
-from typing import Protocol
 
 import torch
 from torch import Tensor, nn
@@ -15,13 +15,18 @@ from lnoise.errors import require_range
 __all__ = ["PGD"]
 
 
-class Attack(Protocol):
-    """advertorch's interface."""
+class Attack(ABC):
+    """advertorch's interface. Any class with a `perturb` counts as one."""
 
+    @abstractmethod
     def perturb(self, x: Tensor, y: Tensor) -> Tensor: ...
 
+    @classmethod
+    def __subclasshook__(cls, other: type) -> bool:
+        return hasattr(other, "perturb") if cls is Attack else NotImplemented
 
-class PGD:
+
+class PGD(Attack):
     """Targeted projected gradient descent in an L-infinity ball, equal to advertorch's `LinfPGDAttack`.
 
     Args:
@@ -42,6 +47,7 @@ class PGD:
     ) -> None:
         require_range("epsilon", epsilon, 0, 1)
         require_range("steps", steps)
+        require_range("step_size", step_size, 0, 1)
         self.predict, self.epsilon, self.steps = predict, epsilon, steps
         self.step_size, self.random_start = step_size, random_start
 

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from lnoise import speed
 from lnoise.errors import require
 
 MAX_ENTRIES = 2**31
@@ -26,4 +27,5 @@ class Bank(dict[str, Tensor]):
 
     def move(self, device: torch.device) -> None:
         self.device = device
-        self.update({name: tensor.to(device) for name, tensor in self.items()})
+        for name, tensor in self.items():
+            self[name] = tensor.to(device, speed.widest_float(device) if tensor.dtype == torch.float64 else None)

@@ -36,8 +36,8 @@ class Batch:
 
     def through(self, network: nn.Module) -> Tensor:
         """The network's float32 output for the whole batch."""
-        # BatchNorm cannot take statistics of a single image.
-        with evaluating(network, when=len(self.images) == 1):
+        # BatchNorm cannot take statistics of a single image. All ranks decide alike, or synced ones would hang.
+        with evaluating(network, when=len(self) < 2 * ranks.count()):
             return ranks.gather(forward(network, self.images, self.autocast_to), len(self))
 
 

@@ -1,38 +1,25 @@
 """The commands, on top of LightningCLI."""
 
 import argparse
-import json
 import logging
 import sys
 import warnings
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 
+import yaml
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI, LRSchedulerCallable, OptimizerCallable
-from torch import nn
-from torch.optim import Optimizer
-from torch.optim.lr_scheduler import LRScheduler
 
-from lnoise import data, methods, specs
+from lnoise import data, methods
 from lnoise.callbacks import PredictionWriter
-from lnoise.checkpoints import read_checkpoint
+from lnoise.checkpoint_file import read_checkpoint
+from lnoise.commands import TRUST_HELP
 from lnoise.data import noise
-from lnoise.errors import InputError, require
+from lnoise.errors import InputError, RunError, require
+from lnoise.saved_arguments import RESUMED_SETTINGS, saved_arguments, trust_named
 from lnoise.trainer import Trainer
 
 DEFAULT_METHOD = "Triage"
-ARGUMENT_KINDS = (nn.Module, Optimizer, LRScheduler, noise.Noise)
-# The Trainer's settings that shape the result, and so come back with a checkpoint.
-RESUMED_SETTINGS = (
-    "max_epochs",
-    "max_steps",
-    "precision",
-    "gradient_clip_val",
-    "gradient_clip_algorithm",
-    "accumulate_grad_batches",
-    "limit_train_batches",
-)
 
 
 def _names(module: Any, *hidden: str) -> str:
@@ -61,8 +48,8 @@ class Parser(LightningArgumentParser):
 
 
 class CLI(LightningCLI):
-    def __init__(self, saved_arguments: list[str]) -> None:
-        self.saved_arguments = saved_arguments
+    def __init__(self, arguments: list[str], checkpoint: dict[str, Any] | None) -> None:
+        self.arguments, self.checkpoint = arguments, checkpoint
         super().__init__(
             methods.Method,
             trainer_class=Trainer,
@@ -85,18 +72,19 @@ class CLI(LightningCLI):
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.set_defaults({"model": {"class_path": f"lnoise.methods.{DEFAULT_METHOD}"}})
-        if sys.argv[1] == "fit":
-            parser.add_argument("--optimizer", type=OptimizerCallable | None, help="The same as --model.optimizer.")
-            parser.add_argument("--lr_scheduler", type=LRSchedulerCallable | None, help="As --model.lr_scheduler.")
+        # Every command takes them, so that a fit's config.yaml serves all.
+        parser.add_argument("--optimizer", type=OptimizerCallable | None, help="The same as --model.optimizer.")
+        parser.add_argument("--lr_scheduler", type=LRSchedulerCallable | None, help="As --model.lr_scheduler.")
+        parser.add_argument("--trust", nargs="+", action="extend", help=TRUST_HELP)
         if sys.argv[1] == "predict":
             parser.add_argument("--images", type=Path | None, help="A folder of images to predict, in place of --data.")
             parser.add_lightning_class_args(PredictionWriter, "output")
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
-        self.config = parser.parse_args([*sys.argv[1:2], *self.saved_arguments, *sys.argv[2:]])
+        self.config = parser.parse_args(self.arguments)
 
     def _parse_ckpt_path(self) -> None:
-        """Lightning lets a checkpoint override the command line; here it gives defaults, in `_saved_arguments`."""
+        """Lightning lets a checkpoint override the command line; here it gives defaults, in `saved_arguments`."""
 
     def before_instantiate_classes(self) -> None:
         config = self.config[self.subcommand]
@@ -110,69 +98,65 @@ class CLI(LightningCLI):
         if config.ckpt_path is None:
             require(self.subcommand == "fit", f"`lnoise {self.subcommand}` needs a model: give --ckpt_path")
             return
-        checkpoint = read_checkpoint(Path(config.ckpt_path))
+        checkpoint = self.checkpoint or read_checkpoint(Path(config.ckpt_path))
         self.model.require_same_settings(checkpoint)
         # Known classes let the network be built without fetching weights that are about to be replaced.
-        self.model.on_load_checkpoint(dict(checkpoint))
+        self.model.on_load_checkpoint(checkpoint)
+
+    def _typed_config(self) -> dict[str, Any]:
+        """The fit's settings as plain data."""
+        config = self.config["fit"].clone()
+        network = config.model.init_args.get("network")
+        # jsonargparse would take a model's name for an object that it cannot write.
+        named = {"network": network} if isinstance(network, str) else {}
+        if named:
+            config.model.init_args.network = None
+        typed = yaml.safe_load(self._parser("fit").dump(config, skip_unset=False))
+        typed["model"]["init_args"] |= named
+        return {key: value for key, value in typed.items() if key not in ("ckpt_path", "trust")}
 
     def before_fit(self) -> None:
-        config = self.config["fit"].clone()
-        config.ckpt_path = None
-        results = self.trainer.results  # type: ignore[attr-defined]
-        results.config = self._parser("fit").dump(config, skip_unset=False)
-        results.settings = {name: config.trainer[name] for name in RESUMED_SETTINGS}
+        typed, results = self._typed_config(), self.trainer.results  # type: ignore[attr-defined]
+        results.config = yaml.safe_dump(typed, sort_keys=False, allow_unicode=True)
+        results.settings = {name: typed["trainer"][name] for name in RESUMED_SETTINGS}
+        callbacks = typed["trainer"]["callbacks"] or []
+        results.arguments = {"model": typed["model"], "data": typed["data"]}
+        results.arguments["callbacks"] = callbacks if isinstance(callbacks, list) else [callbacks]
         # Before other ranks are started, so that bad data is refused once.
         if isinstance(self.datamodule, data.NoisyData):
             self.datamodule.adapt_to(self.model)
         self.datamodule.prepare_data()
         self.datamodule.setup("fit")
 
+    def after_fit(self) -> None:
+        if self.model.health is not None and self.model.health.status == "failed":
+            raise RunError(self.model.health.message)
+
     def predict(self, **kwargs: Any) -> None:
         self.trainer.predict(**kwargs, return_predictions=False)
-
-
-def _saved_arguments(command: str, path: Path, names_data: bool) -> Iterator[str]:
-    """The checkpoint's settings as arguments, for the command line to override."""
-    checkpoint = read_checkpoint(path)
-    model = {key: value for key, value in checkpoint["hyper_parameters"].items() if value != specs.UNSAVED}
-    require(
-        checkpoint["hyper_parameters"]["network"] != specs.UNSAVED or any("model.network" in arg for arg in sys.argv),
-        "the checkpoint cannot rebuild its network: name the class with --model.network",
-    )
-    _require_known_classes(model)
-    yield "--model=" + json.dumps({"class_path": checkpoint["lnoise"]["method"], "init_args": model})
-    saved_data = checkpoint.get("lnoise_data")
-    if saved_data and not names_data and specs.UNSAVED not in json.dumps(saved_data):
-        _require_known_classes(saved_data["init_args"])
-        yield "--data=" + json.dumps(saved_data)
-    yield f"--trainer.default_root_dir={path.parent}"
-    if command == "fit":
-        settings = checkpoint.get("callbacks", {}).get("RunResults", {}).get("settings", {})
-        yield from (f"--trainer.{name}={json.dumps(settings[name])}" for name in RESUMED_SETTINGS if name in settings)
-
-
-def _require_known_classes(arguments: dict[str, Any]) -> None:
-    """A checkpoint may be a stranger's, so it can name only the kinds of class that lnoise's arguments take."""
-    for name, value in arguments.items():
-        for item in value if isinstance(value, list) else [value]:
-            if specs.is_description(item):
-                specs.factory(item, name, lambda kind: issubclass(kind, ARGUMENT_KINDS) or hasattr(kind, "perturb"))
-                _require_known_classes(item.get("init_args", {}))
 
 
 def run() -> None:
     """Run the command in `sys.argv`."""
     _quieten_lightning()
+    command, given = sys.argv[1], sys.argv[2:]
     peek = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     peek.add_argument("--ckpt_path", type=Path)
-    peek.add_argument("--data")
     peek.add_argument("--images")
-    known = peek.parse_known_args()[0]
-    saved = (
-        [*_saved_arguments(sys.argv[1], known.ckpt_path, bool(known.data or known.images))] if known.ckpt_path else []
-    )
+    peek.add_argument("-c", "--config", type=Path, action="append", default=[])
+    known, others = peek.parse_known_args(given)
+    before, after, checkpoint = ["--data=lnoise.ImageFolder"] if known.images else [], [], None
+    if known.ckpt_path:
+        trust_named(others, known.config)
+        checkpoint = read_checkpoint(known.ckpt_path)
+        names_data = any(argument.partition("=")[0] == "--data" for argument in others)
+        before = [*saved_arguments(command, checkpoint, given, names_data, known.images)]
+        before += [f"--trainer.default_root_dir={known.ckpt_path.parent}"]
+        # Last, since a config file may set it to null.
+        after = [f"--ckpt_path={known.ckpt_path}"]
+    before += [f"--data.root={known.images}"] if known.images else []
     try:
-        CLI(saved + (["--data=lnoise.ImageFolder", f"--data.root={known.images}"] if known.images else []))
+        CLI([command, *before, *given, *after], checkpoint)
     except ValueError as error:
         raise _input_error_within(error) from None
 
@@ -190,5 +174,10 @@ def _quieten_lightning() -> None:
     for name in ("lightning.pytorch.utilities.rank_zero", "lightning.fabric.utilities.seed"):
         logging.getLogger(name).addFilter(lambda record: not any(word in record.getMessage() for word in noise_words))
     warnings.filterwarnings("ignore", message=".*(LeafSpec|not supported by the model summary|Total length of).*")
+    if sys.argv[1] == "fit":
+        # The command ends with the same words, as an error.
+        warnings.filterwarnings("ignore", message="the run failed")
+    else:
+        warnings.filterwarnings("ignore", message=".*callbacks used to create the checkpoint")
     # LightningCLI still calls jsonargparse by its older names.
     warnings.filterwarnings("ignore", module="lightning.pytorch.cli")

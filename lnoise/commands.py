@@ -3,9 +3,11 @@
 import argparse
 from pathlib import Path
 
-from lnoise import run_folder
+from lnoise import allowed, run_folder
 from lnoise.auditing import DEFAULT_ENCODER, DEFAULT_SIZE
 from lnoise.start_up import heavy_imports
+
+TRUST_HELP = "The import paths of your own classes and functions, which a checkpoint may then use."
 
 
 def _audit(arguments: list[str]) -> None:
@@ -40,7 +42,9 @@ def _export(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser("lnoise export", description="Write a model that runs without lnoise.")
     parser.add_argument("--ckpt_path", type=Path, required=True, help="The checkpoint.")
     parser.add_argument("--out", type=Path, help="A .pt2 or .onnx file. By default model.pt2 beside the checkpoint.")
+    parser.add_argument("--trust", nargs="+", action="extend", default=[], help=TRUST_HELP)
     options = parser.parse_args(arguments)
+    allowed.trust(*options.trust)
     with heavy_imports():
         from lnoise.checkpoints import load_method
         from lnoise.export import export

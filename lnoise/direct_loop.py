@@ -12,6 +12,7 @@ from lightning.pytorch.loops import _TrainingEpochLoop
 from lightning.pytorch.plugins import MixedPrecision, Precision
 from lightning.pytorch.profilers import PassThroughProfiler
 from lightning.pytorch.strategies import SingleDeviceStrategy
+from lightning.pytorch.utilities import rank_zero_warn
 from lightning.pytorch.utilities.model_helpers import is_overridden
 from torch import Tensor
 from torch.optim import SGD, Adam, AdamW
@@ -20,6 +21,7 @@ from lnoise import graphs
 from lnoise.batch import Batch
 from lnoise.callbacks import Stages
 from lnoise.data.split import Loader
+from lnoise.methods.base import Method
 from lnoise.muon import Muon
 from lnoise.networks import CNN7, FastCNN
 
@@ -28,6 +30,7 @@ STEP_HOOKS = (
     *("on_before_backward", "on_after_backward", "on_before_optimizer_step"),
 )
 TRANSFER_HOOKS = ("on_before_batch_transfer", "transfer_batch_to_device", "on_after_batch_transfer")
+METHOD_HOOKS = ("training_step", "backward", "optimizer_step", "optimizer_zero_grad", "configure_gradient_clipping")
 SECONDS_BETWEEN_UPDATES = 0.1
 
 
@@ -83,9 +86,24 @@ def is_unobserved(trainer: Any) -> bool:
         and trainer.val_check_batch == trainer.num_training_batches
         and not (trainer.gradient_clip_val or trainer._detect_anomaly)
         and all(config.interval == "epoch" for config in trainer.lr_scheduler_configs)
+        and not any(_has_own(method, hook) for hook in (*STEP_HOOKS, *TRANSFER_HOOKS, *METHOD_HOOKS))
         and not any(is_overridden(hook, trainer.datamodule) for hook in TRANSFER_HOOKS)
         and not any(map(_watches_steps, trainer.callbacks))
     )
+
+
+def _has_own(method: Method, hook: str) -> bool:
+    return hook in vars(method) or getattr(type(method), hook) is not getattr(Method, hook)
+
+
+def _is_hooked(method: Method, optimizer: torch.optim.Optimizer) -> bool:
+    """Whether one of PyTorch's hooks would run in a step. A replay runs no Python."""
+    layers = list(method.network.modules())
+    kinds = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+    hooks = [getattr(layer, kind) for layer in layers for kind in kinds]
+    hooks += [getattr(torch.nn.modules.module, f"_global{kind}") for kind in kinds]
+    hooks += [w._backward_hooks or w._post_accumulate_grad_hooks for w in method.network.parameters()]
+    return any([*hooks, optimizer._optimizer_step_pre_hooks, optimizer._optimizer_step_post_hooks])
 
 
 def _watches_steps(callback: Callback) -> bool:
@@ -104,7 +122,7 @@ class Stepper:
         # Another network's Python might decide anew in each step, which a replay would silently skip.
         is_known = all(type(member) in (CNN7, FastCNN) for member in method.members)
         is_fused = isinstance(optimizer, Muon) or all(group["fused"] for group in optimizer.param_groups)
-        self.records = graphs.can_record(method.device) and is_known and is_fused
+        self.records = graphs.can_record(method.device) and is_known and is_fused and not _is_hooked(method, optimizer)
         self.inputs: list[Tensor] = []
         self.replay: graphs.Work | None = None
 
@@ -127,7 +145,16 @@ class Stepper:
             if self.replay:
                 self.replay()
             else:
-                self.replay = graphs.record(self._fixed_step, device)
+                self._record(device)
+
+    def _record(self, device: torch.device) -> None:
+        try:
+            self.replay = graphs.record(self._fixed_step, device)
+        except graphs.RecordingError as error:
+            # Recording runs nothing, so this step is still to be taken.
+            rank_zero_warn(f"Steps cannot be replayed as a CUDA graph, so they are slower ({error})")
+            self.records = False
+            self._step(self.inputs)
 
     def _step(self, batch: list[Tensor]) -> None:
         images, labels, index = batch

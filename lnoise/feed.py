@@ -37,6 +37,7 @@ class Feed(ABC):
         flip: Whether training mirrors the images, and so a mirror image has the same class.
         name: What this split's metrics are called, where there are several test sets.
         root: The folder that `paths` start from, where the images are files.
+        target: The device that the images are for. Whether they fit on it may differ from rank to rank.
         groups: A number at every position; those that share one belong on one side of a validation split.
     """
 
@@ -52,6 +53,7 @@ class Feed(ABC):
     root: Path | None = None
     groups: np.ndarray | None = None
     has_pictures = True
+    target = torch.device("cpu")
 
     @abstractmethod
     def read(self, index: Tensor, boxes: Tensor | None = None) -> Tensor:
@@ -75,7 +77,7 @@ class Feed(ABC):
     @property
     def pass_size(self) -> int:
         """The size of a batch where nothing is learnt. Small images on a GPU need many to keep it busy."""
-        return self.batch_size * (8 if self.index.is_cuda and max(self.view.size) <= 64 else 1)
+        return self.batch_size * (8 if self.target.type == "cuda" and max(self.view.size) <= 64 else 1)
 
     def batches(self, index: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
         """Each batch of `index` in turn, with this rank's share of its evaluation views."""
@@ -99,8 +101,9 @@ class Feed(ABC):
         """Whether both are parts of one input, so that their indices mean the same."""
         return False
 
-    def to(self, device: torch.device) -> None:  # noqa: B027
+    def to(self, device: torch.device) -> None:
         """Keep the images on `device`, if they can be."""
+        self.target = device
 
     def _label_fingerprint(self) -> dict[str, int]:
         index = self.index.sort().values

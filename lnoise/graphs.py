@@ -9,6 +9,10 @@ import torch
 Work = Callable[[], None]
 
 
+class RecordingError(Exception):
+    """CUDA refused to record the work, none of which has been done."""
+
+
 def can_record(device: torch.device) -> bool:
     return device.type == "cuda"
 
@@ -36,7 +40,11 @@ def rehearse(work: Work, device: torch.device) -> bool:
 def record(work: Work, device: torch.device) -> Work:
     """Do `work` once, and return what does it again, on whatever its tensors hold by then."""
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph, stream=_side_stream(device)):
-        work()
+    try:
+        # A capture that fails would leave its own stream as the current one.
+        with torch.cuda.stream(torch.cuda.current_stream(device)), torch.cuda.graph(graph, stream=_side_stream(device)):
+            work()
+    except RuntimeError as error:
+        raise RecordingError(str(error).partition("\n")[0]) from error
     graph.replay()
     return graph.replay

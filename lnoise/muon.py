@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from lnoise import speed
+from lnoise.errors import require_range
 
 # A quintic that drives singular values towards 1 in few steps (Jordan et al., 2024).
 NEWTON_SCHULZ = 3.4445, -4.7750, 2.0315
@@ -34,6 +35,8 @@ class Muon(Optimizer):
     def __init__(
         self, params: Iterable[Tensor], lr: float = 0.16, head_lr: float = 0.002, bias_lr: float = 0.015
     ) -> None:
+        for name, rate in (("lr", lr), ("head_lr", head_lr), ("bias_lr", bias_lr)):
+            require_range(name, rate)
         weights = [weight for weight in params if weight.requires_grad]
         groups = [
             {"params": [weight for weight in weights if weight.ndim in dimensions], "lr": rate}

@@ -1,13 +1,16 @@
 """Splitting a batch among ranks and putting it together again. Row i belongs to rank i mod the number of ranks."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
 from torch import distributed as dist
 
+from lnoise.errors import InputError, RunError
+
+T = TypeVar("T")
 _alone = False
 
 
@@ -26,6 +29,20 @@ def alone() -> Iterator[None]:
         yield
     finally:
         _alone = before
+
+
+def on_first(trainer: Any, work: Callable[[], T]) -> T:
+    """Do `work` on rank 0 alone. Every rank gets its result, or its refusal."""
+    outcome: Any = None
+    if trainer.is_global_zero:
+        try:
+            outcome = work()
+        except (InputError, RunError) as error:
+            outcome = error
+    outcome = trainer.strategy.broadcast(outcome)
+    if isinstance(outcome, InputError | RunError):
+        raise outcome
+    return outcome
 
 
 def count() -> int:

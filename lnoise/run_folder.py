@@ -1,7 +1,8 @@
 """Choosing a folder for a run, so that runs never overwrite or mix with each other."""
 
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
@@ -24,6 +25,32 @@ def require_writable(folder: Path) -> None:
     existing = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
     require(existing.is_dir(), f"cannot write to {folder}: {existing} is not a folder")
     require(os.access(existing, os.W_OK), f"cannot write to {folder}: no permission")
+
+
+def require_writable_file(path: Path) -> None:
+    require(not path.is_dir(), f"cannot write {path}: it is a folder, so name a file in it")
+    require_writable(path.parent)
+
+
+@contextmanager
+def occupied(folder: Path) -> Iterator[None]:
+    """Keep other fits out of `folder`. The system lifts the lock if this process is killed."""
+    from filelock import FileLock, Timeout  # `lnoise --help` imports this module, and is to stay quick.
+
+    lock = FileLock(folder / ".lock", blocking=False, thread_local=False)
+    try:
+        lock.acquire()
+    except Timeout as error:
+        raise InputError(f"another fit is writing to {folder}; wait for it, or set default_root_dir") from error
+    except OSError as error:
+        raise InputError(f"cannot write the run to {folder}: {error.strerror}") from error
+    try:
+        yield
+    finally:
+        # While it is still held, so that nobody locks a file that is about to go. Windows removes it on release.
+        with suppress(OSError):
+            Path(lock.lock_file).unlink()
+        lock.release()
 
 
 def claim(

@@ -8,19 +8,22 @@ from typing import Any
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
-from lnoise.errors import require_range
+from lnoise.errors import require, require_range
 
 __all__ = ["Constant", "LinearDecay", "LinearToZero", "StepDecay", "WarmCosine"]
 
 
 class Schedule(LRScheduler):
-    """A factor on the learning rate that depends only on the epoch and on the length of the stage."""
+    """A factor on the learning rate that depends only on the epoch and on the length of the stage.
+
+    A method tells it both. In a loop of your own, call `seek(0, epochs)` once, and then `step()` as usual.
+    """
 
     # Whether it counts in batches where the others count in epochs.
     by_batch = False
 
     def __init__(self, optimizer: Optimizer) -> None:
-        self.epochs = 1
+        self.epochs, self.knows_length = 1, False
         super().__init__(optimizer)
 
     @abstractmethod
@@ -30,9 +33,22 @@ class Schedule(LRScheduler):
         return [rate * self.factor(min(self.last_epoch, self.epochs - 1)) for rate in self.base_lrs]
 
     def seek(self, epoch: int, epochs: int) -> None:
-        self.last_epoch, self.epochs = epoch, epochs
-        for group, rate in zip(self.optimizer.param_groups, self.get_lr(), strict=True):
+        self.last_epoch, self.epochs, self.knows_length = epoch, epochs, True
+        self._last_lr = self.get_lr()
+        for group, rate in zip(self.optimizer.param_groups, self._last_lr, strict=True):
             group["lr"] = rate
+
+    def step(self, epoch: int | None = None) -> None:
+        if self.last_epoch < 0:
+            return super().step()
+        require(
+            self.knows_length or isinstance(self, Constant),
+            f"{type(self).__name__} stretches to the length of the run: call its seek(0, epochs) before step()",
+        )
+        return self.seek(self.last_epoch + 1 if epoch is None else epoch, self.epochs)
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        super().load_state_dict({"knows_length": True} | state_dict)
 
 
 class Constant(Schedule):
@@ -52,6 +68,9 @@ class LinearDecay(Schedule):
 
     def __init__(self, optimizer: Optimizer, hold: float = 0.4, decay_beta1: float | None = None) -> None:
         require_range("hold", hold, 0, 0.99)
+        require_range("decay_beta1", decay_beta1, 0, 0.999)
+        has_betas = all("betas" in group for group in optimizer.param_groups)
+        require(decay_beta1 is None or has_betas, f"decay_beta1 is for Adam; {type(optimizer).__name__} has no betas")
         self.hold, self.decay_beta1 = hold, decay_beta1
         super().__init__(optimizer)
 
@@ -102,6 +121,9 @@ class StepDecay(Schedule):
     """
 
     def __init__(self, optimizer: Optimizer, milestones: Sequence[float] = (0.5,), gamma: float = 0.1) -> None:
+        require_range("gamma", gamma)
+        for share in milestones:
+            require_range("a milestone, which is a share of the run,", share, 0, 1)
         self.milestones, self.gamma = list(milestones), gamma
         super().__init__(optimizer)
 

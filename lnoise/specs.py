@@ -4,7 +4,6 @@ import inspect
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from pkgutil import resolve_name
 from types import FrameType
 from typing import Any
 
@@ -13,7 +12,8 @@ from lightning.pytorch.utilities.parsing import collect_init_args
 from torch import nn
 
 import lnoise
-from lnoise.errors import InputError, require
+from lnoise import allowed
+from lnoise.errors import require
 
 UNSAVED = "<an object that a checkpoint cannot hold>"
 
@@ -52,6 +52,8 @@ def describe(value: Any) -> Any:
 def _describe_call(target: Callable[..., Any], arguments: dict[str, Any]) -> Any:
     if "<" in target.__qualname__:
         return UNSAVED
+    # The program itself has handed it over.
+    allowed.trust(target)
     if inspect.isclass(target):
         parameters = list(inspect.signature(target).parameters.values())
         # A network's class count is not a setting; it is passed when the network is built.
@@ -78,22 +80,19 @@ def path_of(target: Any) -> str:
     return f"{'lnoise' if is_public else target.__module__}.{target.__qualname__}"
 
 
-def factory(value: Any, name: str, is_allowed: Callable[[type], bool]) -> Any:
+def factory(value: Any, name: str, is_expected: Callable[[type], bool]) -> Any:
     """Undo `describe` for the argument `name`; what is not a description passes through.
 
-    A description may come from a stranger's checkpoint, so only classes of the expected kind are given arguments.
+    A description may come from a stranger's checkpoint, so it has to name allowed code, of the expected kind.
     """
     require(value != UNSAVED, f"the checkpoint cannot rebuild `{name}`: pass it again, as it was given for training")
     if not isinstance(value, dict):
         return value
     path, arguments = value["class_path"], value.get("init_args", {})
-    try:
-        target = resolve_name(path)
-    except (ImportError, AttributeError) as error:
-        raise InputError(f"`{name}` is {path}, which cannot be imported: install it or pass `{name}` again") from error
-    allowed = is_allowed(target) if inspect.isclass(target) else inspect.isfunction(target) and not arguments
-    require(allowed, f"{path} is not rebuilt from a checkpoint as `{name}`: pass `{name}` again")
-    nested = {key: factory(item, name, is_allowed) for key, item in arguments.items() if is_description(item)}
+    target = allowed.resolve(path, name)
+    fits = is_expected(target) if inspect.isclass(target) else allowed.is_trusted(path)
+    require(fits, f"{path} is not rebuilt from a checkpoint as `{name}`: pass `{name}` again")
+    nested = {key: factory(item, name, is_expected) for key, item in arguments.items() if is_description(item)}
     return partial(target, **arguments | nested)
 
 

@@ -1,19 +1,25 @@
 """Lightning's Trainer with lnoise's defaults."""
 
+import sys
 from collections.abc import Iterable
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import nullcontext
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
 import lightning
 import torch
 from lightning import Callback, LightningModule
-from lightning.pytorch.accelerators import Accelerator
-from lightning.pytorch.callbacks import ModelCheckpoint
+from lightning.pytorch.accelerators import Accelerator, CUDAAccelerator, MPSAccelerator
+from lightning.pytorch.callbacks import ModelCheckpoint, ProgressBar
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.plugins import CheckpointIO, Precision, TorchCheckpointIO
+from lightning.pytorch.strategies import Strategy
 
-from lnoise import files, speed
-from lnoise.callbacks import RunResults
+from lnoise import speed
+from lnoise.callbacks import RunResults, handover
+from lnoise.checkpoint_file import require_whole, write_checkpoint
 from lnoise.direct_loop import DirectLoop
 from lnoise.errors import require
 
@@ -37,6 +43,7 @@ class Trainer(lightning.Trainer):
         enable_model_summary: Whether to print the size of the network.
         num_sanity_val_steps: Validation batches to run before training.
         benchmark: Whether cuDNN tries out its algorithms. By default it does, unless `deterministic` is set.
+        enable_progress_bar: By default a bar on a terminal or in a notebook, and elsewhere a line per epoch.
         direct_steps: Whether steps that nothing watches skip Lightning's hooks, and on a GPU run as a CUDA graph.
     """
 
@@ -55,6 +62,7 @@ class Trainer(lightning.Trainer):
         enable_model_summary: bool = False,
         num_sanity_val_steps: int = 0,
         benchmark: bool | None = None,
+        enable_progress_bar: bool | None = None,
         direct_steps: bool = True,
         **kwargs: Any,
     ) -> None:
@@ -65,7 +73,11 @@ class Trainer(lightning.Trainer):
         self.results.always_number = default_root_dir is None
         self.run_checkpoints = [_BestCheckpoint(), _LastCheckpoint()] if enable_checkpointing else []
         if precision is None and not any(isinstance(plugin, Precision) for plugin in plugins):
-            precision = "bf16-mixed" if speed.has_native_bf16(_device_type(accelerator)) else "32-true"
+            precision = "bf16-mixed" if _has_native_bf16(accelerator, devices) else "32-true"
+        if enable_progress_bar is None:
+            has_own_bar = any(isinstance(callback, ProgressBar) for callback in callbacks)
+            enable_progress_bar = has_own_bar or (_is_watched() and not kwargs.get("barebones"))
+            self.results.prints_epochs = not enable_progress_bar
         if not any(isinstance(plugin, CheckpointIO) for plugin in plugins):
             plugins.append(_SafeCheckpointIO())
         super().__init__(
@@ -79,6 +91,7 @@ class Trainer(lightning.Trainer):
             plugins=plugins,
             enable_checkpointing=enable_checkpointing,
             enable_model_summary=enable_model_summary,
+            enable_progress_bar=enable_progress_bar,
             num_sanity_val_steps=num_sanity_val_steps,
             benchmark=not kwargs.get("deterministic") if benchmark is None else benchmark,
             **kwargs,
@@ -103,7 +116,8 @@ class Trainer(lightning.Trainer):
             hasattr(model, "bank"), "lnoise's Trainer fits lnoise's methods; use lightning.Trainer for other modules"
         )
         self.results.resumed_from = None if ckpt_path is None else Path(ckpt_path)
-        super().fit(model, train_dataloaders, val_dataloaders, datamodule, ckpt_path)
+        with handover.awaited(self.results, model) if _starts_workers(self.strategy) else nullcontext():
+            super().fit(model, train_dataloaders, val_dataloaders, datamodule, ckpt_path)
 
 
 class _LastCheckpoint(ModelCheckpoint):
@@ -138,16 +152,34 @@ class _BestCheckpoint(_LastCheckpoint):
 class _SafeCheckpointIO(TorchCheckpointIO):
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
         # Lightning's own goes through the system's temporary folder, and a move between disks is not atomic.
-        with files.atomic(Path(path)) as scratch:
-            torch.save(checkpoint, scratch)
+        write_checkpoint(Path(path), checkpoint)
+
+    def load_checkpoint(self, path: Any, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        if Path(path).is_file():
+            require_whole(Path(path))
+        return super().load_checkpoint(path, *args, **kwargs)
 
 
 def _as_list(value: Any) -> list[Any]:
     return [] if value is None else list(value) if isinstance(value, list) else [value]
 
 
-def _device_type(accelerator: str | Accelerator) -> str:
+def _is_watched() -> bool:
+    return "ipykernel" in sys.modules or (sys.stdout is not None and sys.stdout.isatty())
+
+
+def _starts_workers(strategy: Strategy) -> bool:
+    """Whether the fit takes place in other processes, while this one waits."""
+    return hasattr(strategy.launcher, "get_extra_results")
+
+
+def _has_native_bf16(accelerator: str | Accelerator, devices: list[int] | str | int) -> bool:
     name = accelerator if isinstance(accelerator, str) else accelerator.name()
     if name in ("auto", "gpu", "cuda"):
-        return "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
-    return name
+        # Lightning counts GPUs without starting CUDA.
+        name = "cuda" if CUDAAccelerator.is_available() else "mps" if MPSAccelerator.is_available() else "cpu"
+    if name != "cuda" or devices == 1 or torch.cuda.is_initialized() or sys.platform != "linux":
+        return speed.has_native_bf16(name)
+    # A process that has started CUDA cannot fork a notebook's ranks, so a child is asked.
+    with ProcessPoolExecutor(1, get_context("fork")) as child:
+        return child.submit(speed.has_native_bf16, name).result()

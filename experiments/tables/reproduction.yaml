@@ -14,10 +14,9 @@ columns:
   JoCoR: [methods/jocor.yaml, recipes/beta1_switch.yaml, --model.agreement_weight=0.9]
   GRIP: [methods/grip.yaml]
   GRIP with crop and flip: [methods/grip.yaml, --data.crop=true, --data.flip=true]
-  GRIP, gamma 0.5: [methods/grip.yaml, --model.entropy_weight=0.5]
-  GRIP without relabelling: [methods/grip.yaml, --model.relabel=false]
+  CrossEntropy with crop and flip: [methods/cross_entropy.yaml, --data.crop=true, --data.flip=true]
 only:
   CIFAR-10 + CIFAR-100, 40%: [MentorNet, MInsCorr]
   CIFAR-10 + Gaussian, 60%: [MentorNet, MInsCorr]
-  CIFAR-10, 50% symmetric: [CrossEntropy, CoTeaching, JoCoR, GRIP, GRIP with crop and flip, "GRIP, gamma 0.5", GRIP without relabelling]
+  CIFAR-10, 50% symmetric: [CrossEntropy, CoTeaching, JoCoR, GRIP, GRIP with crop and flip, CrossEntropy with crop and flip]
   CIFAR-100, 50% symmetric: [CrossEntropy, GRIP, GRIP with crop and flip]

@@ -14,8 +14,7 @@ rows:
 columns:
   CrossEntropy: [--model=CrossEntropy]
   MentorNet: [--model=MentorNet]
-  # With its usual threshold, GRIP's relabelling runs away under this recipe. This one is from the development slice.
-  GRIP: [--model=GRIP, --model.relabel_threshold=0.01]
+  GRIP: [--model=GRIP]
   Triage: []
 only:
   Clean labels: [CrossEntropy, Triage]

@@ -2,6 +2,7 @@
 
 import hashlib
 import sqlite3
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -13,7 +14,7 @@ from torch import Tensor
 from lnoise.errors import InputError
 
 # Part of the file's name: raise it when embedding changes, and features are made anew.
-LAYOUT_VERSION = 1
+LAYOUT_VERSION = 2
 
 
 class FeatureCache:
@@ -21,16 +22,18 @@ class FeatureCache:
         self.database = database
 
     def features(self, images: Tensor, embed: Callable[[Tensor], Tensor]) -> Tensor:
-        """Only the images that are not in the cache are passed to `embed`."""
+        """Only the images that are not in the cache, or are damaged there, are passed to `embed`."""
         pixels = (images * 255).round().byte().cpu().contiguous().numpy()
         keys = [hashlib.blake2b(image, digest_size=16, salt=np.array(image.shape[1:])).digest() for image in pixels]  # type: ignore[arg-type]
-        query = "SELECT key, value FROM features WHERE key = ?"
-        found = dict(row for key in keys for row in self.database.execute(query, (key,)))
+        query = "SELECT value, checksum FROM features WHERE key = ?"
+        rows = ((key, *row) for key in keys for row in self.database.execute(query, (key,)))
+        found = {key: value for key, value, checksum in rows if zlib.crc32(value) == checksum}
         if missing := {key: row for row, key in enumerate(keys) if key not in found}:
             made = embed(images[list(missing.values())]).float().cpu().numpy()
             new = {key: row.tobytes() for key, row in zip(missing, made, strict=True)}
             with self.database:
-                self.database.executemany("INSERT OR IGNORE INTO features VALUES (?, ?)", new.items())
+                checked = [(key, value, zlib.crc32(value)) for key, value in new.items()]
+                self.database.executemany("INSERT OR REPLACE INTO features VALUES (?, ?, ?)", checked)
             found |= new
         return torch.from_numpy(np.stack([np.frombuffer(found[key], np.float32) for key in keys]))
 
@@ -41,7 +44,7 @@ def opened(folder: Path, encoder: str, size: int) -> Iterator[FeatureCache]:
     try:
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         with closing(sqlite3.connect(path, timeout=600)) as database:
-            database.execute("CREATE TABLE IF NOT EXISTS features (key BLOB PRIMARY KEY, value BLOB)")
+            database.execute("CREATE TABLE IF NOT EXISTS features (key BLOB PRIMARY KEY, value BLOB, checksum INT)")
             yield FeatureCache(database)
     except (OSError, sqlite3.Error) as error:
         raise InputError(f"cannot use the feature cache {path} ({error}); delete it or set LNOISE_CACHE") from error

@@ -1,4 +1,4 @@
-"""Adding to a finished run's checkpoints what they need to answer "none of these"."""
+"""Adding to a finished run's checkpoints its health, and what they need to answer "none of these"."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +10,9 @@ import torch
 from lightning import Trainer
 from torch import Tensor
 
-from lnoise import files
+from lnoise import ranks
+from lnoise.checkpoint_file import read_checkpoint, write_checkpoint
+from lnoise.health import Health
 from lnoise.predictor import LogitsAndFeatures, calibrate
 
 KNOWN_IMAGES, KNOWN_PER_CLASS, HELD_OUT_IMAGES = 1000, 10, 300
@@ -39,11 +41,12 @@ def calibration(method: Any, clean: pd.DataFrame) -> dict[str, Tensor] | None:
 
 def checkpoint_at(trainer: Trainer, path: Path) -> dict[str, Any] | None:
     """The weights and step of a checkpoint that rank 0 has, on every rank."""
-    found = None
-    if trainer.is_global_zero and path.exists():
-        checkpoint = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
-        found = {key: checkpoint[key] for key in ("state_dict", "global_step")}
-    return trainer.strategy.broadcast(found)
+
+    def read() -> dict[str, Any] | None:
+        checkpoint = read_checkpoint(path) if path.exists() else None
+        return checkpoint and {key: checkpoint[key] for key in ("state_dict", "global_step")}
+
+    return ranks.on_first(trainer, read)
 
 
 @contextmanager
@@ -55,12 +58,13 @@ def weights_of(checkpoint: dict[str, Any], method: Any) -> Iterator[None]:
     method.load_state_dict(own)
 
 
-def store_calibration(
-    trainer: Trainer, path: Path, values: dict[str, Tensor] | None, only_at_step: int | None = None
+def finish_checkpoint(
+    trainer: Trainer, path: Path, values: dict[str, Tensor] | None, health: Health, only_at_step: int | None = None
 ) -> None:
-    if trainer.is_global_zero and path.exists():
-        checkpoint = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
-        if only_at_step in (None, checkpoint["global_step"]):
-            checkpoint["lnoise"]["calibration"] = values
-            with files.atomic(path) as scratch:
-                torch.save(checkpoint, scratch)
+    def rewrite() -> None:
+        checkpoint = read_checkpoint(path) if path.exists() else None
+        if checkpoint and only_at_step in (None, checkpoint["global_step"]):
+            checkpoint["lnoise"] |= {"calibration": values, "health": vars(health)}
+            write_checkpoint(path, checkpoint)
+
+    ranks.on_first(trainer, rewrite)

@@ -58,7 +58,7 @@ class CorrectionSwitch(Callback):
             require(self.epoch < length, f"correction_epoch (Tc) is {self.epoch}, past the last epoch, {length - 1}")
             require(self.epoch >= ramp, f"correction_epoch (Tc) is {self.epoch}, but ramp_epochs lasts until {ramp}")
         self._start = default_switch_epoch(method) if self.epoch is None else self.epoch
-        self._make_attack = specs.factory(self.attack, "attack", lambda kind: hasattr(kind, "perturb")) or PGD
+        self._make_attack = specs.factory(self.attack, "attack", specs.subclass_of(Attack)) or PGD
         # Building one now refuses bad settings before the first phase has been paid for.
         self._make_attack(method.network)
 

@@ -26,7 +26,11 @@ class PredictionWriter(Callback):
         require_range("top_k", top_k, 1)
         self.path, self.top_k = path, top_k
 
+    def _destination(self, trainer: Trainer) -> Path:
+        return Path(self.path or run_folder.unused(Path(trainer.default_root_dir) / "predictions.csv"))
+
     def on_predict_start(self, trainer: Trainer, method: Any) -> None:
+        ranks.on_first(trainer, lambda: run_folder.require_writable_file(self._destination(trainer)))
         self._parts: list[tuple[Tensor, ...]] = []
 
     def on_predict_batch_end(
@@ -51,6 +55,6 @@ class PredictionWriter(Callback):
         if isinstance(feed, Feed) and feed.unreadable():
             unreadable = pd.DataFrame(feed.unreadable())[["index", "path"]].assign(verdict="unreadable")
             table = pd.concat([table, unreadable]).sort_values("index")
-        path = Path(self.path or run_folder.unused(Path(trainer.default_root_dir) / "predictions.csv"))
+        path = self._destination(trainer)
         files.write_csv(path, table)
         rank_zero_info(f"Wrote {len(table)} predictions to {path}")

@@ -1,7 +1,9 @@
 """The files that a fit leaves in its run folder."""
 
+import json
 import math
 import time
+from contextlib import ExitStack
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -9,10 +11,11 @@ from typing import Any
 import pandas as pd
 import torch
 from lightning import Callback, Trainer
-from lightning.pytorch.utilities import rank_zero_info
+from lightning.pytorch.utilities import rank_zero_info, rank_zero_warn
 
-from lnoise import files, run_folder, speed
-from lnoise.callbacks.calibration import calibration, checkpoint_at, store_calibration, weights_of
+from lnoise import files, health, ranks, run_folder, speed
+from lnoise.callbacks import handover
+from lnoise.callbacks.calibration import calibration, checkpoint_at, finish_checkpoint, weights_of
 from lnoise.callbacks.correction_switch import CorrectionSwitch
 from lnoise.errors import require_range
 from lnoise.feed import Feed
@@ -22,6 +25,7 @@ from lnoise.report.page import write_page
 
 FORMAT_VERSION = 1
 MAX_LISTED_CLASSES = 100
+PRINTED = ("train_loss", "val_accuracy", "kept_fraction")
 
 
 class RunResults(Callback):
@@ -51,24 +55,44 @@ class RunResults(Callback):
         self.always_number = False
         self.config: str | None = None
         self.settings: dict[str, Any] = {}
+        self.arguments: dict[str, Any] = {}
+        self.prints_epochs = False
+        # A file through which rank 0 of a notebook's DDP fit hands the results back.
+        self.handover: Path | None = None
+        self._lock: ExitStack | None = None
 
     def on_fit_start(self, trainer: Any, method: Any) -> None:
         if method.started_stage is None:
             self.history = []
         self._test_feeds: list[Feed] = getattr(trainer.datamodule, "test_sets", [])
-        self._scored_step = -1
+        self._scored_step, self.summary = -1, {}
 
     def on_train_start(self, trainer: Trainer, method: Any) -> None:
         # Only now, so that input which is refused leaves no folder behind.
-        root = Path(trainer.default_root_dir)
-        folder = run_folder.claim(root, self.resumed_from, self.always_number) if trainer.is_global_zero else root
-        self.folder = trainer.strategy.broadcast(folder)
+        self._enter_folder(trainer)
+        self.on_train_epoch_start(trainer, method)
+
+    def _enter_folder(self, trainer: Trainer) -> None:
+        def claim() -> Path:
+            folder = run_folder.claim(Path(trainer.default_root_dir), self.resumed_from, self.always_number)
+            self._lock = ExitStack()
+            self._lock.enter_context(run_folder.occupied(folder))
+            if self.config is not None:
+                files.write_text(folder / "config.yaml", self.config)
+            return folder
+
+        self.folder = ranks.on_first(trainer, claim)
         for callback in getattr(trainer, "run_checkpoints", []):
             callback.dirpath = str(self.folder.resolve())
-        if trainer.is_global_zero and self.config is not None:
-            files.write_text(self.folder / "config.yaml", self.config)
         rank_zero_info(f"Writing this run to {self.folder}")
-        self.on_train_epoch_start(trainer, method)
+
+    def teardown(self, trainer: Trainer, method: Any, stage: str) -> None:
+        if self._lock is not None:
+            self._lock.close()
+        self._lock = None
+
+    def on_exception(self, trainer: Trainer, method: Any, exception: BaseException) -> None:
+        self.teardown(trainer, method, "fit")
 
     def on_train_epoch_start(self, trainer: Trainer, method: Any) -> None:
         self._epoch_start = time.perf_counter()
@@ -88,8 +112,14 @@ class RunResults(Callback):
         if method.in_final_stage and (is_on_curve or method.epoch >= method.epochs - self.test_epochs):
             row |= self._test(method)
         self.history.append(row)
-        if trainer.is_global_zero:
-            files.write_csv(self.folder / "metrics.csv", pd.DataFrame(self.history))
+        self._write_metrics(trainer)
+        if self.prints_epochs:
+            stage = "" if method.in_final_stage else f"Stage {method.stage + 1}, "
+            figures = ", ".join(f"{name} {row[name]:.4f}" for name in PRINTED if name in row)
+            rank_zero_info(f"{stage}Epoch {method.epoch + 1}/{method.epochs}: {figures} ({row['seconds']:.1f} s)")
+
+    def _write_metrics(self, trainer: Trainer) -> None:
+        ranks.on_first(trainer, lambda: files.write_csv(self.folder / "metrics.csv", pd.DataFrame(self.history)))
 
     def _test(self, method: Any) -> dict[str, float]:
         """Score the test sets, once for each step."""
@@ -104,14 +134,20 @@ class RunResults(Callback):
         catalogue = Catalogue(*by_split(method.feed, method.validation_feed, self._test_feeds), method.classes)
         feeds = list(catalogue.parts.values())
         labels = torch.cat([feed.labels[feed.index].to(method.device) for feed in feeds])
-        self.table = catalogue.complete(method.verdicts(feeds, labels))
+        with method.scoring_once():
+            method.health = self._health(trainer, method)
+            judged = method.verdicts(feeds, labels)
+        is_failed = method.health.status == "failed"
+        method.caution = None if method.health.status == "sound" else method.health.message
+        self.table = catalogue.complete(issues.withheld(judged) if is_failed else judged)
         self._finish_checkpoints(trainer, method)
         self.summary = {
             "format": FORMAT_VERSION,
             "method": type(method).__name__,
+            "health": vars(method.health),
             "classes": method.classes,
             "train_samples": len(method.feed.index),
-            "epochs": sum(row["stage"] == method.started_stage for row in self.history),
+            "epochs": len(self._last_stage(method)),
             "train_seconds": sum(row["seconds"] for row in self.history),
             "precision": str(trainer.precision),
             "ranks": trainer.world_size,
@@ -124,23 +160,70 @@ class RunResults(Callback):
         if (truth := getattr(trainer.datamodule, "truth", None)) is not None:
             self.summary["expected_noise_rate"] = truth.expected_rate
             self.summary["realised_noise_rate"] = truth.realised_rate
-            self.summary |= issues.detection_quality(self.table, truth.corrupted.numpy())
+            self.summary |= issues.detection_quality(self.table, truth.corrupted.cpu().numpy())
             if "warm_soft_labels" in method.bank and method.num_classes <= MAX_LISTED_CLASSES:
                 self.summary["noise_matrix"] = truth.matrix(method.feed).tolist()
                 self.summary["soft_labels_after_warm_up"] = method.bank["warm_soft_labels"].tolist()
-        if trainer.is_global_zero:
-            files.write_csv(self.folder / "label_issues.csv", self.table)
-            files.write_json(self.folder / "summary.json", self.summary)
-            self._write_page(trainer, method, catalogue)
+        ranks.on_first(trainer, lambda: self._write_results(trainer, method, catalogue))
+
+    def _last_stage(self, method: Any) -> list[dict[str, float]]:
+        return [row for row in self.history if row["stage"] == method.started_stage]
+
+    def _health(self, trainer: Trainer, method: Any) -> health.Health:
+        feeds = [feed for feed in (method.feed, method.validation_feed) if feed is not None]
+        health.require_finite(method.epoch, *map(method.final_logits, feeds))
+        train, *held_out = (method.scores_of(method.final_logits(feed), feed) for feed in feeds)
+        val = held_out[0] if held_out else None
+        self._test(method)
+        test = self._scores[0] if self._scores else None
+        rows = self._last_stage(method)
+        earlier_steps = max((row["step"] for row in self.history if row not in rows), default=0)
+        return health.assess(train, val, test, rows, trainer.global_step - int(earlier_steps), method.is_starved())
+
+    def _write_results(self, trainer: Trainer, method: Any, catalogue: Catalogue) -> None:
+        files.write_csv(self.folder / "label_issues.csv", self.table)
+        self._write_page(trainer, method, catalogue)
+        # Last, since it marks the run as finished.
+        files.write_json(self.folder / "summary.json", self.summary)
 
     def on_fit_end(self, trainer: Trainer, method: Any) -> None:
-        if not self.summary:
-            rank_zero_info("This run is already complete; raise max_epochs to train on.")
+        if not self.summary and not self._last_stage(method):
             return
+        if not self.summary and ranks.on_first(trainer, lambda: self._is_finished(method)):
+            rank_zero_info("This run is already complete; raise max_epochs to train on.")
+        else:
+            if not self.summary:
+                self._finish_late(trainer, method)
+            self._announce()
+        if method.caution:
+            rank_zero_warn(method.caution)
+        if self.handover and trainer.is_global_zero:
+            handover.write(self.handover, self, method)
+
+    def _is_finished(self, method: Any) -> bool:
+        """Whether the folder that the run was resumed from has the results of its last epoch."""
+        folder = self.resumed_from.parent if self.resumed_from else self.folder
+        if not all((folder / name).exists() for name in ("label_issues.csv", "report.html", "summary.json")):
+            return False
+        return json.loads((folder / "summary.json").read_bytes()).get("epochs") == len(self._last_stage(method))
+
+    def _finish_late(self, trainer: Any, method: Any) -> None:
+        """The run was killed after its last epoch. With none left to train, Lightning skips the training hooks."""
+        self._enter_folder(trainer)
+        self._write_metrics(trainer)
+        is_saved = ranks.on_first(trainer, (self.folder / "last.ckpt").exists)
+        if getattr(trainer, "run_checkpoints", None) and not is_saved:
+            trainer.save_checkpoint(self.folder / "last.ckpt", weights_only=False)
+        trainer.strategy.model_to_device()
+        self.on_train_end(trainer, method)
+        method.cpu()
+
+    def _announce(self) -> None:
         name = next((name for name in ("test_accuracy", "val_accuracy") if name in self.summary), None)
         accuracy = f"{name} {self.summary[name]:.4f}; " if name else ""
-        flagged = int((self.table["verdict"] != "clean").sum())
-        rank_zero_info(f"{accuracy}{flagged} of {len(self.table)} images flagged: see {self.folder / 'report.html'}")
+        flagged = f"{(self.table['verdict'] != 'clean').sum()} of {len(self.table)} images flagged"
+        outcome = "no image was judged" if self.summary["health"]["status"] == "failed" else flagged
+        rank_zero_info(f"{accuracy}{outcome}: see {self.folder / 'report.html'}")
 
     def _write_page(self, trainer: Any, method: Any, catalogue: Catalogue) -> None:
         switches = [callback for callback in trainer.callbacks if isinstance(callback, CorrectionSwitch)]
@@ -149,13 +232,13 @@ class RunResults(Callback):
             self.table,
             self.summary,
             catalogue,
-            history=[row for row in self.history if row["stage"] == method.started_stage],
+            history=self._last_stage(method),
             soft_labels=method.bank.get("soft_labels"),
             corrected=[example for switch in switches for example in switch.examples(method)],
         )
 
     def _accuracies(self, trainer: Any, method: Any) -> dict[str, Any]:
-        rows = [row for row in self.history if row["stage"] == method.started_stage]
+        rows = self._last_stage(method)
         values: dict[str, Any] = {k: v for row in rows[-1:] for k, v in row.items() if k.startswith(("val_", "test_"))}
         best = max((row for row in rows if "val_accuracy" in row), key=lambda row: row["val_accuracy"], default=None)
         if best is not None:
@@ -178,16 +261,16 @@ class RunResults(Callback):
         best = checkpoint_at(trainer, self.folder / "best.ckpt")
         if best is not None and best["global_step"] != trainer.global_step:
             with weights_of(best, method):
-                store_calibration(trainer, self.folder / "best.ckpt", calibration(method, clean))
+                finish_checkpoint(trainer, self.folder / "best.ckpt", calibration(method, clean), method.health)
                 is_scored = any(row["step"] == best["global_step"] and "test_accuracy" in row for row in self.history)
                 if self._test_feeds and not is_scored:
                     self._best_test_accuracy = method.score(self._test_feeds[0]).summary("test")["test_accuracy"]
         method.calibration = calibration(method, clean)
         for name in ("last.ckpt", "best.ckpt"):
-            store_calibration(trainer, self.folder / name, method.calibration, only_at_step=trainer.global_step)
+            finish_checkpoint(trainer, self.folder / name, method.calibration, method.health, trainer.global_step)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"history": self.history, "settings": self.settings}
+        return {"history": self.history, "settings": self.settings, "arguments": self.arguments}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.history = state_dict["history"]

@@ -18,7 +18,7 @@ class SelectionMetrics(Callback):
         kept = method.bank["kept"].cpu()[index]
         values = {"kept_fraction": kept.float().mean()}
         if (truth := getattr(trainer.datamodule, "truth", None)) is not None:
-            clean = ~truth.corrupted[index]
+            clean = ~truth.corrupted.cpu()[index]
             values["selection_precision"] = masked_mean(clean.float(), kept)
             values["selection_recall"] = masked_mean(kept.float(), clean)
         method.report(values)

@@ -92,6 +92,13 @@ class NoisyData(LightningDataModule):
         if stage != "predict":
             _ = self.train_set, self.val_set, self.test_sets
 
+    def teardown(self, stage: str) -> None:
+        """Bring the data back from the Trainer's device."""
+        loaded = vars(self)
+        for split in (loaded.get("train_set"), loaded.get("val_set"), *loaded.get("test_sets", ())):
+            if split is not None:
+                split.to(self.device)
+
     def adapt_to(self, model: Any) -> None:
         """Take from the model whatever the user has left open."""
 
@@ -106,15 +113,19 @@ class NoisyData(LightningDataModule):
         if self.max_per_class is not None:
             rng = seeds.generator(self.seed, seeds.SUBSET)
             corpus.used = np.sort(np.concatenate([rng.permutation(c)[: self.max_per_class] for c in corpus.by_class()]))
+        is_expected = True
         for number, kind in enumerate(self.noise):
+            before = corpus.expectations
             kind.apply(corpus, seeds.generator(self.seed, seeds.NOISE, number))
+            # A kind that does not state its chance leaves the rate unknown, not 0.
+            is_expected &= corpus.expectations > before
         if self.noise:
             corrupted = (corpus.labels != corpus.true_labels) | corpus.damaged
-            expected, realised = float(corpus.risk[corpus.used].mean().round(9)), float(corrupted[corpus.used].mean())
+            expected = float(corpus.risk[corpus.used].mean().round(9)) if is_expected else None
+            realised = float(corrupted[corpus.used].mean())
             self._truth = Truth(torch.from_numpy(corpus.true_labels), torch.from_numpy(corrupted), expected, realised)
-            rank_zero_info(
-                f"Injected noise corrupted {realised:.2%} of {len(corpus.used)} images ({expected:.2%} expected)"
-            )
+            note = "" if expected is None else f" ({expected:.2%} expected)"
+            rank_zero_info(f"Injected noise corrupted {realised:.2%} of {len(corpus.used)} images{note}")
         return corpus
 
     @cached_property
@@ -164,8 +175,9 @@ class NoisyData(LightningDataModule):
 
     @property
     def truth(self) -> Truth | None:
-        """What the injected noise did; None if there is none."""
-        _ = self._corpus
+        """What the injected noise did, on the device of the batches' indices; None if there is none."""
+        device = self._corpus.images.device
+        self._truth = self._truth and self._truth.to(device)
         return self._truth
 
     @cached_property
@@ -176,7 +188,9 @@ class NoisyData(LightningDataModule):
 
     def loader(self, split: Split, training: bool = False) -> Loader:
         ranks.follow(self.trainer)
-        split.to(self.device if self.trainer is None else self.trainer.strategy.root_device)
+        # A Trainer stays attached after it has finished.
+        is_in_use = self.trainer is not None and self.trainer.state.status == "running"
+        split.to(self.trainer.strategy.root_device if self.trainer and is_in_use else self.device)
         return Loader(split, training, self.with_index, self._standardise if self.normalize else None)
 
     def train_dataloader(self) -> Loader:

@@ -1,11 +1,12 @@
 """A labelled set of images on its way from the disk, through the noise, to its splits."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from lnoise.data.images import ArrayImages, Images
@@ -26,6 +27,7 @@ class Corpus:
         true_labels: The labels before any noise, or NO_CLASS for an image that belongs to none.
         damaged: Which images were damaged.
         risk: Each sample's chance of having been corrupted by the noise so far.
+        expectations: How many times noise has stated that chance.
         unreadable: The given label's name for each position whose image cannot be used.
         groups: A number per sample; those that share one stay on one side of the validation split.
         root: Where data sets are kept, for noise that needs another.
@@ -43,6 +45,7 @@ class Corpus:
     true_labels: np.ndarray = field(init=False)
     damaged: np.ndarray = field(init=False)
     risk: np.ndarray = field(init=False)
+    expectations: int = field(init=False, default=0)
 
     def __post_init__(self) -> None:
         self.labels, self.input_classes = self.labels.astype(np.int64), self.classes
@@ -63,6 +66,7 @@ class Corpus:
     def expect(self, chance: float | np.ndarray) -> None:
         """Note that the used samples had this further chance of being corrupted."""
         self.risk[self.used] = 1 - (1 - self.risk[self.used]) * (1 - chance)
+        self.expectations += 1
 
 
 def unlabelled_corpus(images: Images) -> Corpus:
@@ -75,17 +79,20 @@ class Truth:
 
     labels: Tensor
     corrupted: Tensor
-    expected_rate: float
+    expected_rate: float | None
     realised_rate: float
 
     @property
     def out_of_set(self) -> Tensor:
         return self.labels == NO_CLASS
 
+    def to(self, device: torch.device) -> "Truth":
+        return replace(self, labels=self.labels.to(device), corrupted=self.corrupted.to(device))
+
     def matrix(self, feed: Feed) -> Tensor:
         """For each given label of `feed`, the share of its images that is truly of each class."""
         index, classes = feed.index.cpu(), len(feed.classes or ())
-        given, true = feed.labels.cpu()[index], self.labels[index]
+        given, true = feed.labels.cpu()[index], self.labels.cpu()[index]
         counts = (given * classes + true)[true != NO_CLASS].bincount(minlength=classes**2).view(classes, classes)
         return counts / given.bincount(minlength=classes).clamp(min=1)[:, None]
 

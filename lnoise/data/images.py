@@ -118,6 +118,6 @@ class ArrayImages(Images):
         return checksum(self.pixels)
 
     def to(self, device: torch.device) -> None:
-        if speed.fits_on(device, self.pixels.nbytes):
+        if device != self.device and speed.fits_on(device, self.pixels.nbytes):
             self.pixels = self.pixels.to(device)
             self.device = self.pixels.device

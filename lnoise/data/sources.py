@@ -17,7 +17,11 @@ from lnoise.data.corpus import Corpus, corpus_of
 from lnoise.errors import InputError
 from lnoise.npz import read_npz, write_npz
 
-HUMAN_LABELS_URL = "https://github.com/UCSC-REAL/cifar-10-100n/raw/main/data/"
+HUMAN_LABELS_URL = "https://github.com/UCSC-REAL/cifar-10-100n/raw/49df7d8a69e355470c77c1c2f2424916325a394b/data/"
+HUMAN_LABELS_MD5 = {
+    "CIFAR-10_human.pt": "96644db5574813cae939af5f7f2a0aec",
+    "CIFAR-100_human.pt": "a67b45c1d7992051865b5c755bd68bb1",
+}
 NUMPY_PARTS = {
     ("numpy", "ndarray"): np.ndarray,
     ("numpy", "dtype"): np.dtype,
@@ -57,7 +61,7 @@ def _official(name: str, folder: Path, split: str) -> dict[str, Any]:
 
 
 def _official_human_labels(folder: Path, file_name: str) -> dict[str, Any]:
-    download_url(HUMAN_LABELS_URL + file_name, folder)
+    download_url(HUMAN_LABELS_URL + file_name, folder, md5=HUMAN_LABELS_MD5[file_name])
     allowed: list[Any] = [(part, ".".join(name)) for name, part in NUMPY_PARTS.items()]
     with torch.serialization.safe_globals([*allowed, np.dtypes.Int64DType]):
         return torch.load(folder / file_name, weights_only=True)

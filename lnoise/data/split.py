@@ -30,7 +30,7 @@ class Split(Feed, Dataset[tuple[Tensor, int, int]]):
         self.view, self.is_photos, self._unreadable = self.images.view, self.images.is_slow, corpus.unreadable
         self.index, self.labels = torch.as_tensor(positions), torch.from_numpy(corpus.labels)
         self.batch_size, self.seed, self.crop, self.flip = batch_size, seed, crop, flip
-        self.root, self.groups, self.target = self.images.root, corpus.groups, torch.device("cpu")
+        self.root, self.groups = self.images.root, corpus.groups
         self._draws: dict[tuple[int, int], Tensor] = {}
 
     def __len__(self) -> int:
@@ -92,7 +92,7 @@ class Split(Feed, Dataset[tuple[Tensor, int, int]]):
         return self._label_fingerprint() | {"images": self.images.checksum(), "image size": view}
 
     def to(self, device: torch.device) -> None:
-        self.target = device
+        super().to(device)
         self.images.to(device)
         self.index, self.labels = self.index.to(self.images.device), self.labels.to(self.images.device)
         self._draws = {}

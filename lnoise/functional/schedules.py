@@ -1,6 +1,5 @@
 """Drop schedules, and S2E's search over them."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,6 +11,11 @@ S2E_EPOCHS = 200
 S2E_MARGIN = 1e-6
 
 
+def default_ramp_epochs(epochs: int) -> int:
+    """T_k: a quarter of the run, up to the published 10."""
+    return min(10, max(1, round(epochs / 4)))
+
+
 def linear_drop_rate(epoch: int, noise_rate: float, ramp_epochs: int) -> float:
     """D(e) = r min(e / T_k, 1)."""
     return noise_rate * (epoch / ramp_epochs if epoch < ramp_epochs else 1.0)
@@ -19,15 +23,26 @@ def linear_drop_rate(epoch: int, noise_rate: float, ramp_epochs: int) -> float:
 
 def s2e_drop_rate(schedule: Sequence[float], progress: float) -> float:
     """D for twelve numbers in (0, 1), at a share of the run. Its rate constants are those of a 200-epoch run."""
-    x = [scale * u for scale, u in zip(S2E_SCALES, schedule, strict=True)]
-    t = S2E_EPOCHS * progress
+    return float(_s2e_drop_rates(np.array([schedule]), np.array([progress]))[0, 0])
+
+
+def _s2e_drop_rates(schedules: np.ndarray, progress: np.ndarray) -> np.ndarray:
+    """A row for each schedule, and a column for each share of the run."""
+    x, t = (schedules * S2E_SCALES).T[..., None], S2E_EPOCHS * progress
     rising = (
-        x[0] * (1 - math.exp(-x[2] * t ** x[1]))
+        x[0] * (1 - np.exp(-x[2] * t ** x[1]))
         + (1 - x[0]) * x[7] * (1 - (1 + x[4] * t) ** -x[3])
-        + (1 - x[0]) * (1 - x[7]) * (1 - math.log1p(x[8]) / math.log1p(x[8] + x[9] * t))
+        + (1 - x[0]) * (1 - x[7]) * (1 - np.log1p(x[8]) / np.log1p(x[8] + x[9] * t))
     )
-    falling = x[6] * progress ** x[5] + x[10] * math.log1p(t ** x[11]) / math.log1p(S2E_EPOCHS ** x[11])
-    return min(max(rising - falling, 0.0), 0.99)
+    falling = x[6] * progress ** x[5] + x[10] * np.log1p(t ** x[11]) / np.log1p(S2E_EPOCHS ** x[11])
+    return np.clip(rising - falling, 0.0, 0.99)
+
+
+def s2e_gaps(schedules: np.ndarray, noise_rate: float, ramp_epochs: int, epochs: int) -> np.ndarray:
+    """Each schedule's root mean square distance, over a run, from the linear one for this noise rate."""
+    steps = np.arange(epochs)
+    linear = [linear_drop_rate(epoch, noise_rate, ramp_epochs) for epoch in steps]
+    return np.sqrt(np.square(_s2e_drop_rates(schedules, steps / epochs) - linear).mean(1))
 
 
 def s2e_update(shapes: np.ndarray, best: np.ndarray) -> np.ndarray:

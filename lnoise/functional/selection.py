@@ -5,6 +5,8 @@ import math
 import torch
 from torch import Tensor
 
+from lnoise.speed import widest_float
+
 
 def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
     """The mean of the selected values, or 0 if there are none."""
@@ -28,7 +30,7 @@ def small_loss(losses: Tensor, drop_rate: float) -> Tensor:
 
 def moments(values: Tensor) -> Tensor:
     """The count, sum and sum of squares of the values that are not NaN. Unlike a variance, they add and subtract."""
-    values = values.to(torch.float32 if values.is_mps else torch.float64)
+    values = values.to(widest_float(values.device))
     return torch.stack([values.isfinite().sum(), values.nansum(), values.square().nansum()])
 
 

@@ -31,6 +31,8 @@ class AGCE(Method):
         super().__init__(**kwargs)
         require_range("offset", offset, 0.001)
         require_range("exponent", exponent, 0.001)
+        require_range("weight", weight)
+        require_range("normalised_weight", normalised_weight)
         self.offset, self.exponent, self.weight, self.normalised_weight = offset, exponent, weight, normalised_weight
 
     def loss(self, logits: Tensor, batch: Batch) -> Tensor:

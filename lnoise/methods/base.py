@@ -2,7 +2,8 @@
 
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -12,19 +13,22 @@ import pandas as pd
 import torch
 from lightning import Callback
 from lightning.pytorch.cli import LRSchedulerCallable, OptimizerCallable
+from lightning.pytorch.plugins import TorchSyncBatchNorm
 from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import CyclicLR, LRScheduler, OneCycleLR, ReduceLROnPlateau
 
-from lnoise import ranks, seeds, specs, speed
+from lnoise import health, ranks, seeds, specs, speed
 from lnoise.bank import Bank
 from lnoise.batch import Batch
 from lnoise.callbacks import RunResults, SelectionMetrics, Stages
 from lnoise.callbacks.stages import Timeline
+from lnoise.callbacks.termination import Termination
 from lnoise.errors import require
 from lnoise.feed import Feed, feed_of
 from lnoise.methods.classifier import Classifier
 from lnoise.report.issues import judge, suspicion
+from lnoise.sync_norm import SyncNorm
 
 Phases = dict[type[Callback], dict[str, Any]]
 
@@ -53,6 +57,7 @@ class Method(Classifier):
         self._active: set[nn.Module] = set()
         self._saved_plateau: dict[str, Any] | None = None
         self._own_callbacks: dict[type[Callback], Callback] = {}
+        self._final_logits: dict[Feed, Tensor] | None = None
         self.timeline = Timeline([1])
         self.started_stage: int | None = None
         # A callback may take the place of `step`, as CorrectionSwitch does.
@@ -98,6 +103,10 @@ class Method(Classifier):
         """A row of the table of label issues for each sample of the training input, whose parts are `feeds`."""
         beliefs = torch.cat([self.beliefs(feed) for feed in feeds])
         return judge(beliefs, labels, self.rejects(beliefs, labels), self.classes)
+
+    def is_starved(self) -> bool:
+        """Whether the selection has left nothing to learn from."""
+        return "kept" in self.bank and not self.bank["kept"][self.feed.index].any()
 
     def findings(self) -> dict[str, Any]:
         """Entries for `summary.json`."""
@@ -183,12 +192,27 @@ class Method(Classifier):
             self.bank.allocate("kept", fill=True, dtype=torch.bool)
         self.bank["kept"][batch.index] = kept
 
+    @contextmanager
+    def scoring_once(self) -> Iterator[None]:
+        """Within the block, `final_logits` makes one pass over a feed however often it is asked."""
+        self._final_logits = {}
+        try:
+            yield
+        finally:
+            self._final_logits = None
+
+    def final_logits(self, feed: Feed) -> Tensor:
+        known = {} if self._final_logits is None else self._final_logits
+        if feed not in known:
+            known[feed] = self.logits_of(feed)
+        return known[feed]
+
     def beliefs(self, feed: Feed) -> Tensor:
         """Each sample's class probabilities: the final model's, averaged with every epoch's if it was trained on.
 
         A network learns wrong labels late, so the average still shows them after it has memorised them.
         """
-        total = self.logits_of(feed).softmax(1)
+        total = self.final_logits(feed).softmax(1)
         if feed is self.feed and "belief" in self.bank:
             total += self.bank["belief"][feed.index]
         return total / total.sum(1, keepdim=True)
@@ -197,7 +221,7 @@ class Method(Classifier):
 
     def configure_callbacks(self) -> list[Callback]:
         missing = []
-        wanted: Phases = {Stages: {}, SelectionMetrics: {}, **self.phases()}
+        wanted: Phases = {Stages: {}, SelectionMetrics: {}, Termination: {}, **self.phases()}
         for kind, settings in wanted.items():
             own = self._own_callbacks.setdefault(kind, kind(**settings))
             present = [callback for callback in self.trainer.callbacks if isinstance(callback, kind)]  # type: ignore[attr-defined]
@@ -216,6 +240,8 @@ class Method(Classifier):
             return super().setup(stage)
         trainer = self.trainer
         ranks.follow(trainer)
+        if type(getattr(trainer.strategy, "_layer_sync", None)) is TorchSyncBatchNorm:
+            trainer.strategy._layer_sync = SyncNorm()  # type: ignore[attr-defined]
         self.feed = feed_of(trainer.fit_loop._data_source.dataloader())
         for name in ("validation_feed", "given_labels"):
             self.__dict__.pop(name, None)
@@ -231,10 +257,19 @@ class Method(Classifier):
         self.bank.size, self.takeover = len(self.feed.labels), None
         return None
 
+    def teardown(self, stage: str) -> None:
+        # Lightning has taken the network back to the CPU, and what it is used with has to follow.
+        self.move_state(self.device)
+
+    def move_state(self, device: torch.device) -> None:
+        self.bank.move(device)
+        self.__dict__.pop("given_labels", None)
+        for feed in filter(None, (self.__dict__.get("feed"), self.__dict__.get("validation_feed"))):
+            feed.to(device)
+
     def on_fit_start(self) -> None:
-        self.bank.move(self.device)
+        self.move_state(self.device)
         self._seed_next_epoch()
-        self.calibration = None
         if self.device.type == "cpu":
             speed.keep_freed_memory()
 
@@ -265,6 +300,7 @@ class Method(Classifier):
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": interval}}
 
     def on_train_start(self) -> None:
+        self.calibration = self.health = self.caution = None
         if self._plateau and self._saved_plateau:
             self._plateau.load_state_dict(self._saved_plateau)
         self._saved_plateau = None
@@ -274,6 +310,9 @@ class Method(Classifier):
         return self.training_loss(self.whole_batch(batch, self.trainer.train_dataloader, batch_idx))
 
     def begin_step(self, batch_number: int) -> None:
+        # Now and then, since a look at the loss waits for the device.
+        if (batch_number + 1) % health.STEPS_BETWEEN_CHECKS == 0:
+            health.require_finite(self.epoch, self.bank["loss_total"])
         seeds.seed_torch(self.device, self.seed, seeds.STEP, self.current_epoch, batch_number, ranks.rank())
         self.batch_number, self._idle = batch_number, set()
         self.__dict__.pop("rng", None)
@@ -296,6 +335,8 @@ class Method(Classifier):
         self._active = set()
 
     def on_train_epoch_end(self) -> None:
+        val_loss = self.trainer.callback_metrics.get("val_loss", torch.zeros(()))
+        health.require_finite(self.epoch, self.bank["loss_total"], val_loss, network=self.network)
         self.on_epoch_trained()
         if self.epoch == self.epochs - 1:
             self.on_stage_end()
@@ -321,6 +362,7 @@ class Method(Classifier):
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)
         if "optimizer_states" in checkpoint and self.started_stage is not None:
+            health.require_finite(self.epoch, self.bank["loss_total"], network=self.network)
             checkpoint["lnoise"]["training"] = {
                 "bank": dict(self.bank),
                 "fingerprint": self._fingerprint,

@@ -3,14 +3,17 @@
 import inspect
 import json
 from copy import deepcopy
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 import torch
 from lightning import LightningModule
+from lightning.pytorch.utilities import rank_zero_warn
 from torch import Tensor, nn
 
-from lnoise import ranks, seeds, specs
+from lnoise import allowed, health, ranks, seeds, specs
 from lnoise.batch import Batch, evaluating
+from lnoise.checkpoint_file import FORMAT_VERSION, require_whole, saved_state
 from lnoise.errors import require, require_range
 from lnoise.feed import Feed, require_batch_form, require_labels, whole_batch_size
 from lnoise.networks import FastCNN
@@ -27,7 +30,6 @@ from lnoise.recipes import FINE_TUNING, SHORT, SMALL_IMAGES, Recipe
 from lnoise.scores import Scores
 from lnoise.view import View
 
-FORMAT_VERSION = 1
 AUTOCAST_TYPES = {"bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
 
 
@@ -57,6 +59,7 @@ class Classifier(LightningModule):
     ) -> None:
         super().__init__()
         require_range("num_classes", num_classes, 2)
+        allowed.trust(type(self))
         source = named_class(network)
         arguments = specs.constructor_arguments(inspect.currentframe(), Classifier)
         self.hparams.update(arguments | {"network": specs.describe(source)})
@@ -68,10 +71,19 @@ class Classifier(LightningModule):
         self.is_photos, self.mirrors = False, False
         # What tells "none of these"; RunResults makes it when a fit ends.
         self.calibration: dict[str, Tensor] | None = None
+        self.health: health.Health | None = None
+        # What is wrong with relying on these weights, if anything.
+        self.caution: str | None = None
         self._probe_size: int | None = 0
         self.seed = int(torch.randint(2**31, ()))
         self._layout_chosen = False
         self._scores: dict[str, Scores] = {}
+
+    @classmethod
+    def load_from_checkpoint(cls, checkpoint_path: Any, *args: Any, **kwargs: Any) -> Self:
+        if isinstance(checkpoint_path, str | Path) and Path(checkpoint_path).is_file():
+            require_whole(Path(checkpoint_path))
+        return super().load_from_checkpoint(checkpoint_path, *args, **kwargs)
 
     @property
     def num_classes(self) -> int:
@@ -213,8 +225,11 @@ class Classifier(LightningModule):
         return EachMember(self.members) if self.network_count > 1 else self.network
 
     def score(self, feed: Feed) -> Scores:
+        return self.scores_of(self.logits_of(feed, self._each_member()), feed)
+
+    def scores_of(self, logits: Tensor, feed: Feed) -> Scores:
         scores = Scores(self.num_classes, self.device)
-        scores.add(self.logits_of(feed, self._each_member()), feed.labels[feed.index].to(self.device))
+        scores.add(logits, feed.labels[feed.index].to(self.device))
         return scores
 
     def setup(self, stage: str) -> None:
@@ -230,6 +245,10 @@ class Classifier(LightningModule):
 
     def test_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> None:
         self._evaluate("test", self.trainer.test_dataloaders, batch, batch_idx, dataloader_idx)
+
+    def on_predict_start(self) -> None:
+        if self.caution:
+            rank_zero_warn(self.caution)
 
     def predict_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Prediction:
         """Class probabilities for this rank's images, and which of them fit no class."""
@@ -272,6 +291,7 @@ class Classifier(LightningModule):
             checkpoint["lnoise_data"] = saved_data
         checkpoint["lnoise"] = {"format": FORMAT_VERSION, "method": specs.path_of(type(self)), "seed": self.seed}
         checkpoint["lnoise"]["calibration"] = self.calibration
+        checkpoint["lnoise"]["health"] = self.health and vars(self.health)
 
     def get_extra_state(self) -> Tensor:
         """What it takes to build the network, so that a state dict alone loads into a new method."""
@@ -293,6 +313,8 @@ class Classifier(LightningModule):
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         saved = saved_state(checkpoint)
         self.seed, self.calibration = saved["seed"], saved["calibration"]
+        self.health = health.Health(**saved["health"]) if saved.get("health") else None
+        self.caution = health.caution(checkpoint)
         self.set_extra_state(checkpoint["state_dict"]["_extra_state"])
         datamodule = getattr(self._trainer, "datamodule", None)
         if datamodule is not None and hasattr(datamodule, "adapt_to") and self.trainer.state.fn != "fit":
@@ -314,12 +336,6 @@ class Classifier(LightningModule):
                 given == saved or specs.UNSAVED in (given, saved),
                 f"`{name}` is {given}, but the checkpoint was trained with {saved}; leave it out or start a new run",
             )
-
-
-def saved_state(checkpoint: Any) -> dict[str, Any]:
-    require(isinstance(checkpoint, dict) and "lnoise" in checkpoint, "this is not a checkpoint of an lnoise method")
-    require(checkpoint["lnoise"]["format"] <= FORMAT_VERSION, "this checkpoint is from a newer lnoise; upgrade it")
-    return checkpoint["lnoise"]
 
 
 def _eager(key: str) -> str:

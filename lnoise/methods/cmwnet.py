@@ -37,6 +37,7 @@ class CMWNet(WarmingUp):
     ) -> None:
         super().__init__(**kwargs)
         require_range("meta_every", meta_every, 1)
+        require_range("meta_lr", meta_lr)
         self.meta_every, self.meta_lr, self.teacher = meta_every, meta_lr, Teacher(self, teacher_decay)
 
     def on_stage_start(self) -> None:

@@ -44,6 +44,10 @@ class CoLDL(WarmingUp):
         require_range("smoothing", smoothing, 0, 1)
         require_range("first_drop_rate", first_drop_rate, 0, 1)
         require_range("last_drop_rate", last_drop_rate, 0, 1)
+        require_range("mixup_weight", mixup_weight)
+        require_range("label_weight", label_weight, 0, 1)
+        require_range("embedding_weight", embedding_weight)
+        require_range("label_lr", label_lr)
         self.smoothing, self.drop_rates, self.label_lr = smoothing, (first_drop_rate, last_drop_rate), label_lr
         self.mixup_weight, self.label_weight, self.embedding_weight = mixup_weight, label_weight, embedding_weight
 

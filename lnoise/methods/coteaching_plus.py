@@ -3,6 +3,7 @@ from typing import Any
 from torch import Tensor
 
 from lnoise.batch import Batch
+from lnoise.errors import require_range
 from lnoise.functional.losses import sample_losses
 from lnoise.functional.selection import small_loss_within
 from lnoise.methods.parts.small_loss import KnownRate
@@ -23,6 +24,7 @@ class CoTeachingPlus(WarmingUp, KnownRate):
 
     def __init__(self, fallback_steps: int = 5000, **kwargs: Any) -> None:
         super().__init__(**kwargs)
+        require_range("fallback_steps", fallback_steps)
         self.fallback_steps = fallback_steps
 
     def step(self, batch: Batch) -> Tensor:

@@ -11,6 +11,10 @@ class Decoupling(WarmingUp):
 
     network_count = 2
 
+    def is_starved(self) -> bool:
+        # Networks that agree throughout have converged.
+        return False
+
     def step(self, batch: Batch) -> Tensor:
         first, second = self.member_logits(batch)
         used = (first.argmax(1) != second.argmax(1)) | self.warming_up

@@ -46,6 +46,8 @@ class DivideMix(WarmingUp):
         require_range("mixup_alpha", mixup_alpha, 0.001)
         require_range("temperature", temperature, 0.01)
         require_range("loss_epochs", loss_epochs, 1)
+        require_range("unlabelled_weight", unlabelled_weight)
+        require_range("clean_threshold", clean_threshold, 0, 1)
         self.unlabelled_weight, self.ramp_epochs, self.mixup_alpha = unlabelled_weight, ramp_epochs, mixup_alpha
         self.temperature, self.clean_threshold = temperature, clean_threshold
         self.confidence_penalty, self.loss_epochs = confidence_penalty, loss_epochs

@@ -21,6 +21,7 @@ class ELR(Method):
     def __init__(self, momentum: float = 0.7, weight: float = 3.0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         require_range("momentum", momentum, 0, 1)
+        require_range("weight", weight)
         self.momentum, self.weight = momentum, weight
 
     def on_stage_start(self) -> None:

@@ -59,6 +59,8 @@ class GRIP(WarmingUp):
         require_range("deviation_ramp_epochs", deviation_ramp_epochs)
         require_range("relabel_threshold", relabel_threshold, 0, 1)
         require_range("label_smoothing", label_smoothing, 0, 1)
+        require_range("momentum", momentum, 0, 1)
+        require_range("deviations", deviations, -1, 10)
         self.soft_weight, self.entropy_weight, self.momentum = soft_weight, entropy_weight, momentum
         self.deviations, self.deviation_ramp_epochs = deviations, deviation_ramp_epochs
         self.relabel_threshold, self.select, self.relabel = relabel_threshold, select, relabel
@@ -99,20 +101,19 @@ class GRIP(WarmingUp):
     def loss(self, logits: Tensor, batch: Batch) -> Tensor:
         p, labels = logits.detach().softmax(1), batch.labels
         distance, kept = self.distance(p, labels), torch.ones_like(labels, dtype=torch.bool)
+        # Eq. 2 and 8 see the given labels alone. Fed with its own new labels, relabelling would run away.
+        collect_predictions(self.bank, p, labels)
         if self.epoch > 0:
             self._record(distance, batch.index)
         if self.select and not self.warming_up and self.epoch > 0:
-            # Eq. 8. As in the authors' code it moves with every batch: fixed for an epoch, training can collapse.
+            # Eq. 8. As in the authors' code it moves with every batch: fixed for an epoch, training swings.
             threshold = spread_threshold(moments(distance) if self.per_batch else self.bank["moments"], self.alpha)
+            kept = distance <= threshold  # Eq. 9
             if self.relabel:  # Eq. 10 and 11
                 predicted = p.argmax(1)
-                close = jensen_shannon(p, self.soft_labels[predicted]) <= self.relabel_threshold
-                labels = torch.where((distance > threshold) & close, predicted, labels)
-                distance = self.distance(p, labels)
-                self._record(distance, batch.index)
-            kept = distance <= threshold  # Eq. 9
+                revised = ~kept & (jensen_shannon(p, self.soft_labels[predicted]) <= self.relabel_threshold)
+                labels, kept = predicted.where(revised, labels), kept | revised
         self.keep(batch, kept & (labels == batch.labels))
-        collect_predictions(self.bank, p, labels)
         fit = masked_mean(soft_label_losses(logits, labels, self.soft_labels, self.soft_weight), kept)
         return fit - self.entropy_weight * masked_mean(entropy(logits), kept | self.entropy_on_discarded)  # Eq. 6
 

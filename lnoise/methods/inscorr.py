@@ -4,6 +4,7 @@ from typing import Any
 
 from lnoise.callbacks import CorrectionSwitch
 from lnoise.callbacks.correction_switch import AttackCallable
+from lnoise.errors import require_range
 from lnoise.methods.base import Method, Phases
 from lnoise.methods.mentornet import MentorNet
 from lnoise.methods.s2e import S2E
@@ -20,6 +21,8 @@ class _Switching(Method):
 
     def __init__(self, correction_epoch: int | None = None, discard_weight: float = 0.1, **kwargs: Any) -> None:
         super().__init__(**kwargs)
+        require_range("correction_epoch", correction_epoch)
+        require_range("discard_weight", discard_weight, 0, 1)
         self._switch: dict[str, Any] = {"epoch": correction_epoch, "discard_weight": discard_weight}
 
     def phases(self) -> Phases:

@@ -43,6 +43,9 @@ class Joint(WarmingUp):
         super().__init__(**kwargs)
         require_range("label_epochs", label_epochs, 1)
         require_range("history_epochs", history_epochs, 1)
+        require_range("prior_weight", prior_weight)
+        require_range("entropy_weight", entropy_weight)
+        require_range("label_lr", label_lr)
         self.prior_weight, self.entropy_weight = prior_weight, entropy_weight
         self.label_epochs, self.label_lr, self.history_epochs = label_epochs, label_lr, history_epochs
         self.history = History(self)

@@ -43,6 +43,8 @@ class JoSRC(WarmingUp):
         super().__init__(**kwargs)
         require_range("smoothing", smoothing, 0, 1)
         require_range("consistency_weight", consistency_weight, 0, 1)
+        require_range("clean_threshold", clean_threshold, 0, 1)
+        require_range("final_threshold", final_threshold, 0, 1)
         self.smoothing, self.thresholds = smoothing, (clean_threshold, final_threshold)
         self.consistency_weight, self.teacher = consistency_weight, Teacher(self, teacher_decay)
 

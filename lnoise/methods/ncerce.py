@@ -3,6 +3,7 @@ from typing import Any
 from torch import Tensor
 
 from lnoise.batch import Batch
+from lnoise.errors import require_range
 from lnoise.functional.losses import normalised_cross_entropy, reverse_cross_entropy
 from lnoise.methods.base import Method
 
@@ -19,6 +20,8 @@ class NCERCE(Method):
 
     def __init__(self, normalised_weight: float = 1.0, reverse_weight: float = 1.0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
+        require_range("normalised_weight", normalised_weight)
+        require_range("reverse_weight", reverse_weight)
         self.normalised_weight, self.reverse_weight = normalised_weight, reverse_weight
 
     def loss(self, logits: Tensor, batch: Batch) -> Tensor:

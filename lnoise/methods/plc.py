@@ -28,6 +28,7 @@ class PLC(WarmingUp):
         super().__init__(**kwargs)
         require_range("threshold", threshold, 0, 1)
         require_range("history_epochs", history_epochs, 1)
+        require_range("threshold_step", threshold_step, 0, 1)
         self.threshold, self.threshold_step, self.history_epochs = threshold, threshold_step, history_epochs
         self.history = History(self)
 

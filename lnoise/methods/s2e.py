@@ -4,10 +4,15 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from lnoise.errors import InputError, require, require_range
-from lnoise.functional.schedules import S2E_MARGIN, S2E_SCALES, s2e_drop_rate, s2e_update
+from lnoise.functional.schedules import S2E_MARGIN, S2E_SCALES, default_ramp_epochs, s2e_drop_rate, s2e_gaps, s2e_update
+from lnoise.functional.wrong_share import wrong_share
 from lnoise.methods.parts.small_loss import SmallLoss
+
+# A guided candidate is the nearest of this many draws, and may win if it is this close to the nearest candidate.
+GUIDED_DRAWS, GUIDED_TOLERANCE = 2048, 0.02
 
 
 class S2E(SmallLoss):
@@ -15,6 +20,9 @@ class S2E(SmallLoss):
 
     Each candidate trains from fresh weights and is scored on the noisy validation split. The published budget is 10
     rounds of 6 candidates, each as long as the final training.
+
+    A shorter trial ends before wrong samples do harm, so its score favours dropping nothing. The search is then
+    guided: the trials' networks estimate the share of wrong samples, and candidates have to drop about that share.
 
     Args:
         rounds: M, the number of updates of the distribution that candidates are drawn from.
@@ -58,9 +66,21 @@ class S2E(SmallLoss):
         if self.given_schedule is not None:
             return self.given_schedule
         if self._current is None or self._current[0] != self.stage:
-            trial = self.bank["trial_accuracies"].argmax() if self.in_final_stage else self.stage
+            trial = self._best_trial() if self.in_final_stage else self.stage
             self._current = self.stage, self.bank["trial_schedules"][trial].tolist()
         return self._current[1]
+
+    def _best_trial(self) -> Tensor:
+        gaps = self.bank.get("trial_gaps", torch.zeros_like(self.bank["trial_accuracies"]))
+        return self.bank["trial_accuracies"].where(gaps <= gaps.min() + GUIDED_TOLERANCE, -1).argmax()
+
+    @property
+    def _is_guided(self) -> bool:
+        return self.timeline.lengths[0] < self.timeline.lengths[-1]
+
+    def _gaps(self, schedules: np.ndarray) -> np.ndarray:
+        epochs = self.timeline.lengths[-1]
+        return s2e_gaps(schedules, float(self.bank.get("wrong_share", 0)), default_ramp_epochs(epochs), epochs)
 
     def drop_rate(self) -> float:
         return s2e_drop_rate(self.schedule, self.epoch / self.epochs)
@@ -77,18 +97,29 @@ class S2E(SmallLoss):
             last_round = slice(self.stage - self.candidates, self.stage)
             best = bank["trial_schedules"][last_round][bank["trial_accuracies"][last_round].argmax()]
             bank["beta_shapes"] = torch.from_numpy(s2e_update(bank["beta_shapes"].cpu().numpy(), best.cpu().numpy()))
-        drawn = self.generator(self.stage).beta(*bank["beta_shapes"].cpu().numpy().T)
-        bank["trial_schedules"][self.stage] = torch.from_numpy(np.clip(drawn, S2E_MARGIN, 1 - S2E_MARGIN))
+        size = GUIDED_DRAWS if self._is_guided else 1, len(S2E_SCALES)
+        drawn = self.generator(self.stage).beta(*bank["beta_shapes"].cpu().numpy().T, size)
+        drawn = np.clip(drawn, S2E_MARGIN, 1 - S2E_MARGIN)
+        bank["trial_schedules"][self.stage] = torch.from_numpy(drawn[self._gaps(drawn).argmin()])
         self._current = None
 
     def on_stage_end(self) -> None:
-        if not self.in_final_stage:
-            assert self.validation_feed is not None
-            self.bank["trial_accuracies"][self.stage] = self.score(self.validation_feed).summary("val")["val_accuracy"]
+        if self.in_final_stage:
+            return
+        bank, feed = self.bank, self.validation_feed
+        assert feed is not None
+        logits = self.logits_of(feed)
+        bank["trial_accuracies"][self.stage] = self.scores_of(logits, feed).summary("val")["val_accuracy"]
+        if self._is_guided:
+            # Together the trials' networks rank the classes better than any one of them.
+            bank["trial_logits"] = logits + bank.get("trial_logits", 0)
+            bank["wrong_share"] = wrong_share(bank["trial_logits"], feed.labels[feed.index].to(self.device))
+            bank["trial_gaps"] = torch.from_numpy(self._gaps(bank["trial_schedules"].cpu().numpy())).float()
 
     def findings(self) -> dict[str, Any]:
         trials = self.bank["trial_accuracies"].tolist() if "trial_accuracies" in self.bank else []
-        return {"schedule": self.schedule, "trial_accuracies": trials}
+        guide = {"assumed_noise_rate": float(self.bank["wrong_share"])} if "wrong_share" in self.bank else {}
+        return {"schedule": self.schedule, "trial_accuracies": trials, **guide}
 
 
 def _read_schedule(source: list[float] | Path | str) -> list[float]:

@@ -3,6 +3,7 @@ from typing import Any
 from torch import Tensor
 
 from lnoise.batch import Batch
+from lnoise.errors import require_range
 from lnoise.functional.losses import reverse_cross_entropy, sample_losses
 from lnoise.methods.base import Method
 
@@ -19,6 +20,8 @@ class SCE(Method):
 
     def __init__(self, forward_weight: float = 0.1, reverse_weight: float = 1.0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
+        require_range("forward_weight", forward_weight)
+        require_range("reverse_weight", reverse_weight)
         self.forward_weight, self.reverse_weight = forward_weight, reverse_weight
 
     def loss(self, logits: Tensor, batch: Batch) -> Tensor:

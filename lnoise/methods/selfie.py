@@ -37,6 +37,7 @@ class SELFIE(WarmingUp, NeedsRate):
         super().__init__(**kwargs)
         require_range("history_epochs", history_epochs, 1)
         require_range("restarts", restarts)
+        require_range("uncertainty", uncertainty, 0, 1)
         self.uncertainty, self.history_epochs, self.restarts = uncertainty, history_epochs, restarts
         self.history = History(self)
 

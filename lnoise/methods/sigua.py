@@ -22,6 +22,7 @@ class SIGUA(KnownRate):
     def __init__(self, ascent_weight: float = 0.01, bad_share: float = 0.3, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         require_range("bad_share", bad_share, 0, 1)
+        require_range("ascent_weight", ascent_weight)
         self.ascent_weight, self.bad_share = ascent_weight, bad_share
 
     def step(self, batch: Batch) -> Tensor:

@@ -182,7 +182,7 @@ class Triage(Method):
 
     def verdicts(self, feeds: list[Feed], labels: Tensor) -> pd.DataFrame:
         index = self.feed.index.to(self.device)
-        logits, trained = torch.cat([self.logits_of(feed) for feed in feeds]), slice(len(index))
+        logits, trained = torch.cat([self.final_logits(feed) for feed in feeds]), slice(len(index))
         # The final model's view counts as one more in the history, though not in the checkpoint's.
         saved = {name: self.bank[name].clone() for name in ("history", "views", "leak", "weakness")}
         self.history.add(index, logits[trained], torch.ones_like(logits[trained, 0]), self.momentum)

@@ -90,9 +90,24 @@ def _from_torchvision(
     options |= {"image_size": preset.crop_size[0]} if name.startswith("vit_") else {}
     model = models.get_model(name, num_classes=num_classes, **options)
     if pretrained:
-        own, saved = model.state_dict(), weights.get_state_dict(check_hash=True)
-        # The first DenseNets were saved with "norm.1" where the model has "norm1".
-        saved = {re.sub(r"(denselayer\d+\.(?:norm|conv))\.", r"\1", key): value for key, value in saved.items()}
-        model.load_state_dict({k: v for k, v in saved.items() if k in own and own[k].shape == v.shape}, strict=False)
+        # torchvision renames old keys as it loads them, so they are taken from a model of its own.
+        _take_weights(model, models.get_model(name, weights=weights).state_dict())
     size = preset.crop_size[0] if fixed or size is None else size
     return model, {"size": size, "fixed": fixed, "mean": preset.mean, "std": preset.std}
+
+
+def _take_weights(model: nn.Module, published: dict[str, Tensor]) -> None:
+    """All of them, but for a last layer of another shape."""
+    own, head = model.state_dict(), head_of(model)
+    head_name = next(name for name, layer in model.named_modules() if layer is head)
+    is_new = {key for key in own if key.rpartition(".")[0] == head_name and own[key].shape != published[key].shape}
+    # In place, since the dict also carries each layer's version.
+    own.update({key: published[key] for key in own.keys() - is_new})
+    model.load_state_dict(own)
+
+
+def is_model_name(name: str) -> bool:
+    import timm
+
+    is_well_formed = re.fullmatch(rf"({TORCHVISION})?[\w-]+(\.[\w-]+)?", name) is not None
+    return is_well_formed and (name.startswith(TORCHVISION) or timm.is_model(name))

@@ -1,7 +1,7 @@
 """The small network of both papers."""
 
+import torch
 from torch import Tensor, nn
-from torch.nn.functional import adaptive_avg_pool2d
 
 from lnoise.errors import require_range
 
@@ -31,5 +31,12 @@ class CNN7(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         features = self.features(images)
         if features.shape[2:] != (4, 4):
-            features = adaptive_avg_pool2d(features, 4)
+            features = _in_four(_in_four(features, 2), 3)
         return self.head(features.flatten(1))
+
+
+def _in_four(features: Tensor, dim: int) -> Tensor:
+    """Adaptive average pooling. PyTorch's has no deterministic gradient on CUDA, and Apple's GPUs lack most sizes."""
+    length = features.shape[dim]
+    bounds = [(part * length // 4, -(-(part + 1) * length // 4)) for part in range(4)]
+    return torch.stack([features.narrow(dim, start, end - start).mean(dim) for start, end in bounds], dim)

@@ -76,7 +76,7 @@ class Catalogue:
 
     def cleaned(self, table: pd.DataFrame) -> pd.DataFrame:
         """The images to train on, with their labels put right. The page's `cleanedList` writes the same."""
-        kept = table[table["verdict"].isin(("clean", "mislabeled")) & ~table["index"].isin(self.leaked)]
+        kept = table[table["verdict"].isin(("clean", "mislabeled", "unjudged")) & ~table["index"].isin(self.leaked)]
         kept = kept.sort_values("index").rename(columns={"suggested_label": "label"})
         if self.feed.root is None:
             return kept[["index", "label"]]

@@ -22,7 +22,7 @@ def class_counts(table: pd.DataFrame) -> list[dict[str, Any]]:
     """Each class's count of each verdict, the most flagged class first."""
     counts = table.groupby(["given_label", "verdict"]).size().unstack(fill_value=0)
     total = counts.sum(axis=1)
-    counts = counts.assign(total=total, flagged=1 - counts.get("clean", 0) / total)
+    counts = counts.assign(total=total, flagged=1 - (counts.get("clean", 0) + counts.get("unjudged", 0)) / total)
     return counts.sort_values("flagged", ascending=False, kind="stable").reset_index().to_dict("records")
 
 

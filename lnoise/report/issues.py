@@ -5,7 +5,7 @@ import pandas as pd
 from torch import Tensor
 
 COLUMNS = ["index", "split", "path", "given_label", "suggested_label", "verdict", "score"]
-VERDICTS = ["clean", "mislabeled", "out_of_set", "suspect", "unreadable"]
+VERDICTS = ["clean", "mislabeled", "out_of_set", "suspect", "unreadable", "unjudged"]
 
 
 def suspicion(beliefs: Tensor, labels: Tensor) -> Tensor:
@@ -51,14 +51,24 @@ def from_posterior(truth: Tensor, labels: Tensor, classes: list[str]) -> pd.Data
     )
 
 
-def estimates(table: pd.DataFrame) -> dict[str, float]:
-    """The verdicts' shares among the readable images."""
-    verdicts = table.loc[table["verdict"] != "unreadable", "verdict"]
-    return {
-        "estimated_noise_rate": float((verdicts != "clean").mean()),
-        "estimated_mislabeled_rate": float((verdicts == "mislabeled").mean()),
-        "estimated_out_of_set_rate": float((verdicts == "out_of_set").mean()),
+def withheld(judged: pd.DataFrame) -> pd.DataFrame:
+    """The rows of a model that cannot be believed: every image keeps its label."""
+    return judged.assign(suggested_label=judged["given_label"], verdict="unjudged", score=0.5)
+
+
+def _judged(table: pd.DataFrame) -> pd.DataFrame:
+    return table[~table["verdict"].isin(("unreadable", "unjudged"))]
+
+
+def estimates(table: pd.DataFrame) -> dict[str, float | None]:
+    """The verdicts' shares among the images that were judged. None if there are none."""
+    verdicts = _judged(table)["verdict"]
+    kinds = {
+        "noise": verdicts != "clean",
+        "mislabeled": verdicts == "mislabeled",
+        "out_of_set": verdicts == "out_of_set",
     }
+    return {f"estimated_{kind}_rate": float(rows.mean()) if len(rows) else None for kind, rows in kinds.items()}
 
 
 def confusion(table: pd.DataFrame) -> dict[str, dict[str, int]]:
@@ -78,7 +88,7 @@ def detection_quality(table: pd.DataFrame, corrupted: np.ndarray) -> dict[str, f
     """How well the table finds the samples known to be corrupted."""
     from sklearn.metrics import f1_score, roc_auc_score  # Slow to import, and only runs with injected noise need it.
 
-    table = table[table["verdict"] != "unreadable"]
+    table = _judged(table)
     truth = corrupted[table["index"].to_numpy()]
     if truth.all() or not truth.any():
         return {}

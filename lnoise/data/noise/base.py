@@ -13,7 +13,7 @@ class Noise(ABC):
 
     @abstractmethod
     def apply(self, corpus: Corpus, rng: np.random.Generator) -> None:
-        """Change the corpus in place, with randomness from `rng` alone."""
+        """Change the corpus in place, with randomness from `rng` alone, and state the chance with `corpus.expect`."""
 
 
 class RatedNoise(Noise):

@@ -44,6 +44,7 @@ class Gaussian(_Damage):
 
     def __init__(self, rate: float, mean: float = 0.2, std: float = 1.0) -> None:
         super().__init__(rate)
+        require_range("mean", mean, -1, 1)
         require_range("std", std)
         self.mean, self.std = mean, std
 

@@ -15,7 +15,7 @@ from lnoise.data.photos.cache import Cache
 from lnoise.data.photos.listing import image_files
 from lnoise.data.photos.origins import Files
 from lnoise.data.photos.store import Photos
-from lnoise.errors import require
+from lnoise.errors import require, require_range
 from lnoise.files import cache_folder
 
 CIFAR100_OVERLAP = {"truck": ["pickup_truck"]}
@@ -134,12 +134,13 @@ class HeldOutClasses(Noise):
     """
 
     def __init__(self, count: int = 20) -> None:
+        require_range("count", count)
         self.count = count
 
     def apply(self, corpus: Corpus, rng: np.random.Generator) -> None:
         remaining = len(corpus.classes) - self.count
         require(
-            self.count >= 0 and remaining >= 2,
+            remaining >= 2,
             f"cannot hold out {self.count} of {len(corpus.classes)} classes; two or more have to remain",
         )
         relabelled = corpus.labels >= remaining

@@ -8,6 +8,8 @@ import os
 import shutil
 import tempfile
 import weakref
+import zlib
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -24,8 +26,17 @@ from lnoise.data.photos.threads import pool_of
 from lnoise.errors import InputError
 
 # Part of the folder's name: raise it when decoding or the layout changes, and caches are built anew.
-LAYOUT_VERSION = 1
-RECORD = np.dtype([("key", "<u8"), ("offset", "<i8"), ("height", "<i4"), ("width", "<i4"), ("checksum", "<u4")])
+LAYOUT_VERSION = 2
+RECORD = np.dtype(
+    [
+        ("key", "<u8"),
+        ("offset", "<i8"),
+        ("height", "<i4"),
+        ("width", "<i4"),
+        ("checksum", "<u4"),
+        ("pixel_checksum", "<u4"),
+    ]
+)
 NOT_STORED = -1
 IMAGES_PER_CHUNK = 128
 BYTES_PER_COMMIT = 1 << 29
@@ -43,6 +54,7 @@ class Cache:
     def __init__(self, origin: Origin, short_side: int, folder: Path, store_pixels: bool, workers: int) -> None:
         self.origin, self.short_side = origin, short_side
         self.unreadable: dict[int, str] = {}
+        self._is_unchecked = np.ones(len(origin.keys), bool)
         try:
             folder.mkdir(parents=True, exist_ok=True, mode=0o700)
             if origin.identity is None:
@@ -123,9 +135,10 @@ class Cache:
 
     def _append(self, position: int, pixels: Tensor, checksum: int, file: BinaryIO | None) -> None:
         offset = NOT_STORED if file is None else file.tell()
-        self.records[position] = self.origin.keys[position], offset, *pixels.shape[:2], checksum
+        content = pixels.contiguous().numpy().data
+        self.records[position] = self.origin.keys[position], offset, *pixels.shape[:2], checksum, zlib.crc32(content)
         if file is not None:
-            file.write(pixels.contiguous().numpy().data)
+            file.write(content)
 
     def _commit(self, positions: np.ndarray, pixels_file: BinaryIO, records_file: BinaryIO) -> None:
         pixels_file.flush()
@@ -136,7 +149,7 @@ class Cache:
 
     def __getitem__(self, position: int) -> Tensor:
         """uint8 H x W x 3 pixels."""
-        _, offset, height, width, _ = self.records[position].item()
+        _, offset, height, width, _, pixel_checksum = self.records[position].item()
         if offset == NOT_STORED:
             try:
                 return self.origin.load(position, self.short_side)[0]
@@ -146,7 +159,18 @@ class Cache:
         # Mapping one image at a time keeps the process's memory flat.
         lead, size = offset % mmap.ALLOCATIONGRANULARITY, height * width * 3
         mapped = mmap.mmap(self._descriptor, lead + size, access=mmap.ACCESS_COPY, offset=offset - lead)
-        return torch.frombuffer(mapped, dtype=torch.uint8, count=size, offset=lead).view(height, width, 3)
+        pixels = torch.frombuffer(mapped, dtype=torch.uint8, count=size, offset=lead).view(height, width, 3)
+        if self._is_unchecked[position] and zlib.crc32(pixels.numpy().data) != pixel_checksum:
+            self._discard(position)
+            return self[position]
+        self._is_unchecked[position] = False
+        return pixels
+
+    def _discard(self, position: int) -> None:
+        """Read a damaged image from its file in this run, and have the next one store it anew."""
+        self.records["offset"][position] = NOT_STORED
+        with suppress(OSError), FileLock(self.folder / "lock"), (self.folder / "records").open("ab") as records_file:
+            records_file.write(self.records[position].tobytes())
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

@@ -27,7 +27,9 @@ with suppress(ImportError):
 # Pillow's own limit is below what phones now take; ours is checked before anything is decoded.
 if Image.MAX_IMAGE_PIXELS is not None:
     Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
-warnings.filterwarnings("ignore", message="(Possibly )?[Cc]orrupt EXIF|Image size .* exceeds limit", module="PIL")
+warnings.filterwarnings("ignore", message="Image size .* exceeds limit", module="PIL")
+# The readers remark on every odd tag, which a user can do nothing about.
+warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.\w+ImagePlugin")
 
 
 class UnreadableError(Exception):

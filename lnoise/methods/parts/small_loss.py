@@ -11,7 +11,7 @@ from lnoise.auditing.run import estimate_noise_rate
 from lnoise.batch import Batch
 from lnoise.errors import require, require_range
 from lnoise.functional.losses import sample_losses
-from lnoise.functional.schedules import linear_drop_rate
+from lnoise.functional.schedules import default_ramp_epochs, linear_drop_rate
 from lnoise.functional.selection import masked_mean, small_loss
 from lnoise.methods.base import Method
 from lnoise.report.issues import suspicion
@@ -98,7 +98,7 @@ class KnownRate(NeedsRate, SmallLoss):
 
     @property
     def ramp_epochs(self) -> int:
-        return min(10, self.scaled(None, 0.25)) if self._ramp_epochs is None else self._ramp_epochs
+        return default_ramp_epochs(self.epochs) if self._ramp_epochs is None else self._ramp_epochs
 
     def drop_rate(self) -> float:
         return linear_drop_rate(self.epoch, self.noise_rate, self.ramp_epochs)

@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
+from lnoise.errors import require_range
+
 
 class WithWeights(nn.Module):
     """A network that computes with other weights than its own. Its BatchNorm statistics are left alone."""
@@ -22,6 +24,7 @@ class Teacher:
     """An exponential moving average of a method's network, kept in its bank. It starts as a copy at its first use."""
 
     def __init__(self, method: Any, decay: float) -> None:
+        require_range("teacher_decay", decay, 0, 1)
         self.method, self.decay = method, decay
 
     def _pairs(self) -> list[tuple[str, Tensor, Tensor]]:

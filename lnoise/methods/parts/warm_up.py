@@ -1,6 +1,7 @@
 from typing import Any
 
 from lnoise.callbacks import WarmUp
+from lnoise.errors import require_range
 from lnoise.methods.base import Method, Phases
 
 
@@ -16,6 +17,7 @@ class WarmingUp(Method):
 
     def __init__(self, warm_up_epochs: int | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
+        require_range("warm_up_epochs", warm_up_epochs)
         self._asked_warm_up = warm_up_epochs
         self.warming_up, self.warm_up_epochs = True, 0
 

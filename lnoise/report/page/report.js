@@ -22,7 +22,7 @@ const fileOf = (row) => (data.path[row].startsWith("/") ? data.path[row] : `${da
 const decisionOf = (row) => overruled.get(row) ?? proposalFor(row);
 
 function proposalFor(row) {
-  const kept = ["clean", "mislabeled"].includes(verdictOf(row)) && !leaked.has(data.index[row]);
+  const kept = ["clean", "mislabeled", "unjudged"].includes(verdictOf(row)) && !leaked.has(data.index[row]);
   return kept ? data.suggested[row] : DROP;
 }
 
