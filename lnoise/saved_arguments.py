@@ -91,7 +91,16 @@ def _completed(described: Any, typed: Any) -> tuple[Any, set[str]]:
 
 def _option(name: str, value: Any) -> str:
     _require_allowed(value, name, object)
-    return f"--{name}={json.dumps(value)}"
+    return f"--{name}={json.dumps(_as_typed(value, name))}"
+
+
+def _as_typed(value: Any, name: str) -> Any:
+    """A function by its path alone. The parser would call a described one, to make the value."""
+    if specs.is_description(value) and not value.get("init_args"):
+        return value["class_path"] if inspect.isfunction(allowed.resolve(value["class_path"], name)) else value
+    if isinstance(value, dict):
+        return {key: _as_typed(item, key) for key, item in value.items()}
+    return [_as_typed(item, name) for item in value] if isinstance(value, list) else value
 
 
 def _require_allowed(value: Any, name: str, hint: Any) -> None:

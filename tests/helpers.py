@@ -1,5 +1,6 @@
 """Tiny data, networks and runs, on which a fit takes a fraction of a second."""
 
+import json
 import sys
 from functools import partial
 from pathlib import Path
@@ -7,6 +8,7 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 import numpy as np
+import pytest
 import torch
 from PIL import Image
 from torch import nn
@@ -21,6 +23,7 @@ ROOT = Path(__file__).parents[1]
 METHODS = [name for name in methods.__all__ if name != "Method"]
 EPOCHS = 4
 CLASSES = ["red", "green", "blue"]
+TINY = "--model.network=tests.helpers.Tiny"
 
 
 class Tiny(nn.Sequential):
@@ -161,6 +164,18 @@ def cli(*arguments):
     quiet = [] if arguments[0] in ("audit", "export") or asks_for_help else quiet
     with patch.object(sys, "argv", ["lnoise", *map(str, arguments), *quiet]):
         __main__.main()
+
+
+def refusal(*arguments):
+    """The one line with which a command fails."""
+    with pytest.raises(SystemExit) as stop:
+        cli(*arguments)
+    assert "\n" not in stop.value.code
+    return stop.value.code
+
+
+def summary(folder="out"):
+    return json.loads(Path(folder, "summary.json").read_text())
 
 
 def data_arguments():

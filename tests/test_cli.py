@@ -1,4 +1,3 @@
-import json
 import re
 import subprocess
 import sys
@@ -9,10 +8,8 @@ import pandas as pd
 import pytest
 import torch
 
-import lnoise
-from tests.helpers import arrays, assert_same, cli, data_arguments
+from tests.helpers import TINY, arrays, assert_same, cli, data_arguments, refusal, summary
 
-TINY = "--model.network=tests.helpers.Tiny"
 NOISE = ["--data.noise+=Symmetric", "--data.noise.rate=0.3", "--data.noise+=Gaussian", "--data.noise.rate=0.2"]
 
 
@@ -21,17 +18,6 @@ def command():
     command = ["fit", TINY, *data_arguments(), *NOISE, "--trainer.max_epochs=4", "--trainer.default_root_dir=out"]
     cli(*command)
     return command
-
-
-def summary(folder="out"):
-    return json.loads(Path(folder, "summary.json").read_text())
-
-
-def refusal(*arguments):
-    with pytest.raises(SystemExit) as stop:
-        cli(*arguments)
-    assert "\n" not in stop.value.code
-    return stop.value.code
 
 
 def test_the_checkpoint_alone_serves_the_other_commands(command, capsys):
@@ -100,15 +86,6 @@ def test_bad_input_gets_one_line_and_leaves_nothing(arguments, message):
     assert message in line
     assert len(line) < 300
     assert not Path("runs").exists()
-
-
-def test_a_checkpoint_cannot_name_code_to_run(command):
-    checkpoint = torch.load("out/last.ckpt")
-    checkpoint["hyper_parameters"]["network"] = {"class_path": "logging.FileHandler", "init_args": {"mode": "w"}}
-    torch.save(checkpoint, "stranger.ckpt")
-    assert "is not rebuilt from a checkpoint" in refusal("test", "--ckpt_path=stranger.ckpt")
-    with pytest.raises(lnoise.InputError, match="is not rebuilt from a checkpoint"):
-        lnoise.Triage.load_from_checkpoint("stranger.ckpt")
 
 
 @pytest.mark.parametrize(

@@ -133,3 +133,29 @@ def test_a_subclass_goes_through_lightning(direct_steps):
 
     fit(Mine(network=partial(lnoise.CNN7, width=1 / 32)), six_batches(), max_epochs=1)
     assert not direct_steps
+
+
+def test_a_methods_own_hook_sees_every_step():
+    model, seen = method("GRIP"), []
+    model.on_train_batch_end = lambda outputs, batch, number: seen.append(number)
+    fit(model, six_batches(), max_epochs=1)
+    assert seen == list(range(6))
+
+
+def test_a_network_with_hooks_is_not_replayed(recordings):
+    network, seen = lnoise.CNN7(3, width=1 / 32), []
+    network.head.register_full_backward_hook(lambda *_: seen.append(1))
+    fit(method("CrossEntropy", network=network), six_batches(), max_epochs=1, accelerator="auto")
+    assert (len(seen), recordings) == (6, [])
+
+
+def test_a_step_that_cannot_be_recorded_is_taken_all_the_same(recordings, monkeypatch):
+    def refuse(work, device):
+        raise graphs.RecordingError("not permitted")
+
+    monkeypatch.setattr(graphs, "record", refuse)
+    plain, refused = (method("GRIP", network=partial(lnoise.CNN7, width=1 / 32), optimizer=None) for _ in range(2))
+    fit(plain, six_batches(), max_epochs=1, direct_steps=False)
+    with pytest.warns(UserWarning, match="cannot be replayed"):
+        fit(refused, six_batches(), max_epochs=1)
+    assert_same(state_of(refused), state_of(plain), tolerance=1e-4)

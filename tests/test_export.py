@@ -10,7 +10,6 @@ import onnxruntime
 import pandas as pd
 import pytest
 import torch
-import torchvision
 from PIL import Image
 
 import lnoise
@@ -53,24 +52,6 @@ def test_the_documented_code_predicts_the_same_without_lnoise(trained, suffix):
     assert list(labels) == expected["label"].tolist()
     assert list(map(float, confidences)) == pytest.approx(expected["confidence"].tolist(), abs=0.02)
     assert [flag == "True" for flag in none] == (expected["verdict"] == "none of these").tolist()
-
-
-def test_a_torchvision_model_keeps_its_published_weights_and_normalisation(monkeypatch):
-    published = torchvision.models.squeezenet1_1().state_dict()
-    monkeypatch.setattr(torchvision.models.WeightsEnum, "get_state_dict", lambda *_, **__: published)
-    network = lnoise.Backbone(3, "torchvision/squeezenet1_1", pretrained=True)
-    assert_same(network.model.features[0].weight.data, published["features.0.weight"])
-    assert network.mean.flatten().tolist() == pytest.approx([0.485, 0.456, 0.406])
-    assert (network.image_size, network(torch.rand(1, 3, 64, 64)).shape) == (224, (1, 3))
-
-
-@pytest.mark.parametrize(
-    ("name", "size"), [("vgg16", 224), ("torchvision/inception_v3", 299), ("inception_resnet_v2", 299)]
-)
-def test_backbones_know_their_input_size(name, size):
-    with torch.device("meta"):
-        network = lnoise.Backbone(5, name)
-        assert (network.image_size, network(torch.rand(2, 3, size, size)).shape) == (size, (2, 5))
 
 
 @pytest.mark.parametrize("suffix", ["pt2", "onnx"])

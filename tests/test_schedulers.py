@@ -26,3 +26,12 @@ def test_grips_web_schedule():
 def test_steps():
     groups = rates(lnoise.StepDecay, 120, [39, 40, 80], milestones=[1 / 3, 2 / 3])
     assert [group["lr"] for group in groups] == pytest.approx([1, 0.1, 0.01])
+
+
+def test_in_a_loop_of_ones_own_a_schedule_steps_once_it_knows_the_length():
+    optimizer = torch.optim.Adam([torch.zeros(1)], lr=1.0)
+    schedule = lnoise.LinearDecay(optimizer, hold=0.2)
+    with pytest.raises(lnoise.InputError, match=r"seek\(0, epochs\)"):
+        schedule.step()
+    schedule.seek(0, 5)
+    assert [schedule.step() or optimizer.param_groups[0]["lr"] for _ in range(4)] == pytest.approx([1, 0.75, 0.5, 0.25])

@@ -24,6 +24,7 @@ from lnoise.networks.build import (
     build_network,
     named_class,
     prefer_channels_last,
+    strides_over_one_pixel,
 )
 from lnoise.predictor import Prediction, Predictor
 from lnoise.recipes import FINE_TUNING, SHORT, SMALL_IMAGES, Recipe
@@ -76,7 +77,7 @@ class Classifier(LightningModule):
         self.caution: str | None = None
         self._probe_size: int | None = 0
         self.seed = int(torch.randint(2**31, ()))
-        self._layout_chosen = False
+        self._layout_chosen = self._needs_float32_on_cpu = False
         self._scores: dict[str, Scores] = {}
 
     @classmethod
@@ -188,11 +189,14 @@ class Classifier(LightningModule):
             require(
                 outputs == (self.num_classes,), f"the network gives {[*outputs]} outputs for {self.num_classes} classes"
             )
+            self._needs_float32_on_cpu = strides_over_one_pixel(self.network, self.as_input(images[:1]))
             self._layout_chosen = True
 
     @property
     def autocast_to(self) -> torch.dtype | None:
-        return AUTOCAST_TYPES.get(str(self.trainer.precision)) if self._trainer else None
+        if self._trainer is None or (self._needs_float32_on_cpu and self.device.type == "cpu"):
+            return None
+        return AUTOCAST_TYPES.get(str(self.trainer.precision))
 
     def as_input(self, images: Tensor) -> Tensor:
         return images.to(next(self.network.parameters()))

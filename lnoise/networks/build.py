@@ -1,6 +1,7 @@
 """From a method's `network` argument to a network."""
 
 from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from copy import deepcopy
 from typing import Any
 
@@ -66,3 +67,15 @@ def prefer_channels_last(network: nn.Module, example: Tensor) -> Tensor:
             return network.to(memory_format=torch.channels_last)(example)
         except RuntimeError:
             return network.to(memory_format=torch.contiguous_format)(example)
+
+
+def strides_over_one_pixel(network: nn.Module, example: Tensor) -> bool:
+    """Whether a strided convolution is left with one row or column. In bf16, the CPU's gradient is then garbage."""
+    network, sides = getattr(network, "_orig_mod", network), []
+    strided = [layer for layer in network.modules() if isinstance(layer, nn.Conv2d) and max(layer.stride) > 1]
+    with ExitStack() as hooks, torch.no_grad(), evaluating(network):
+        for layer in strided:
+            hooks.enter_context(layer.register_forward_pre_hook(lambda _, inputs: sides.extend(inputs[0].shape[2:])))
+        if strided:
+            network(example)
+    return 1 in sides

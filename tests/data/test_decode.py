@@ -1,4 +1,8 @@
+import struct
+import subprocess
+import sys
 from io import BytesIO
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -91,3 +95,12 @@ def test_damage_gives_pixels_or_a_reason(form, place, junk):
         assert decode(content[:place] + junk + content[place + len(junk) :], 8).shape[2] == 3
     except UnreadableError as error:
         assert str(error)
+
+
+def test_odd_exif_tags_print_no_warning():
+    # An orientation with two values, and a tag whose data lies past the end.
+    tags = struct.pack("<HHHIHHHHII", 2, 0x0112, 3, 2, 1, 1, 0x010F, 2, 99, 9999)
+    Path("odd.jpg").write_bytes(saved(plain(), "JPEG", exif=b"Exif\0\0II*\0\x08\0\0\0" + tags + bytes(4)))
+    # In a process of its own, since pytest replaces the filters.
+    script = "from lnoise.data.photos.decode import decode; decode(open('odd.jpg', 'rb').read(), 99)"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stderr == ""

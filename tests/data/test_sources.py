@@ -12,6 +12,7 @@ import pytest
 import scipy.io
 import torch
 from torchvision import datasets
+from torchvision.datasets.utils import calculate_md5
 
 import lnoise
 from lnoise.data import sources
@@ -63,12 +64,20 @@ def test_a_damaged_or_missing_download_gets_one_line(published):
 
 def test_human_labels_are_downloaded_and_checked(published, server, monkeypatch):
     monkeypatch.setattr(sources, "HUMAN_LABELS_URL", server)
-    path, given = f"served/CIFAR-{published.__name__[5:]}_human.pt", np.array([1, 1, 1, 0, 1, 0])
-    torch.save({"clean_label": np.array(LABELS), "worse_label": given, "noisy_label": given}, path)
+    path, given = Path(f"served/CIFAR-{published.__name__[5:]}_human.pt"), np.array([1, 1, 1, 0, 1, 0])
+
+    def publish(clean):
+        torch.save({"clean_label": clean, "worse_label": given, "noisy_label": given}, path)
+        monkeypatch.setitem(sources.HUMAN_LABELS_MD5, path.name, calculate_md5(path))
+
+    publish(np.array(LABELS))
     assert published("root", noise=lnoise.HumanLabels()).truth.corrupted.tolist() == [True] + [False] * 5
-    torch.save({"clean_label": given, "worse_label": given, "noisy_label": given}, path)
+    publish(given)
     with pytest.raises(lnoise.InputError, match="not in the official order"):
         published("other", noise=lnoise.HumanLabels()).setup()
+    path.write_bytes(path.read_bytes() + b"changed on the way")
+    with pytest.raises(lnoise.InputError, match="is damaged; delete it"):
+        published("third", noise=lnoise.HumanLabels()).setup()
 
 
 def test_svhn(server, monkeypatch):

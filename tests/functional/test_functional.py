@@ -13,6 +13,7 @@ from lnoise.functional.losses import two_group_loss
 from lnoise.functional.schedules import linear_drop_rate, s2e_drop_rate, s2e_update
 from lnoise.functional.selection import masked_mean, moments, small_loss, spread_threshold
 from lnoise.functional.warp import warp
+from lnoise.functional.wrong_share import wrong_share
 
 logit_rows = st.lists(st.floats(-500, 500), min_size=3, max_size=3).map(torch.tensor)
 
@@ -82,3 +83,13 @@ def test_the_search_takes_the_newton_step_of_the_beta_density():
 def test_warp_shifts_and_mirrors_whole_pixels():
     image = torch.arange(1.0, 9).view(1, 1, 2, 4)
     assert warp(image, torch.tensor([[1.25, 0, 0.25, 1]]), (2, 4)).tolist() == [[[[0, 4, 3, 2], [0, 8, 7, 6]]]]
+
+
+@given(st.integers(2, 100), st.floats(0, 0.8), st.floats(0, 3))
+def test_the_wrong_share_is_found_by_a_weak_network_that_favours_a_class(classes, rate, favour):
+    rng = np.random.default_rng(0)
+    truth = rng.integers(classes, size=20_000)
+    logits = rng.standard_normal((len(truth), classes)) + 3 * np.eye(classes)[truth] + favour * np.eye(classes)[0]
+    labels = np.where(rng.random(len(truth)) < rate, rng.integers(classes, size=len(truth)), truth)
+    found = wrong_share(torch.from_numpy(logits), torch.from_numpy(labels))
+    assert found == pytest.approx((labels != truth).mean(), abs=0.04)

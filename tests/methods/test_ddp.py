@@ -109,3 +109,18 @@ def test_spawned_ranks_hand_the_weights_back():
     settings = {"logger": False, "enable_progress_bar": False, "max_epochs": helpers.EPOCHS}
     lightning.Trainer(accelerator="cpu", devices=2, strategy="ddp_spawn", **settings).fit(spawned, helpers.data())
     assert_same(spawned.state_dict(), alone.state_dict(), tolerance=1e-4)
+
+
+NOTEBOOK = """
+from tests import helpers
+
+model = helpers.method("GRIP")
+results = helpers.fit(model, devices=2, strategy="ddp_notebook").results
+assert (results.summary["ranks"], len(results.table), len(results.history)) == (2, 41, helpers.EPOCHS)
+assert model.calibration["threshold"] > 0
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="a notebook's ranks are forked")
+def test_a_notebooks_ranks_hand_the_results_back():
+    assert subprocess.run([sys.executable, "-c", NOTEBOOK], env=ENVIRONMENT, check=False).returncode == 0

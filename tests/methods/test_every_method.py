@@ -9,12 +9,17 @@ import pandas as pd
 import pytest
 import torch
 from lightning.pytorch.callbacks import LambdaCallback, ModelCheckpoint
+from torch import nn
 
 import lnoise
 from tests import helpers
 from tests.helpers import EPOCHS, METHODS, arrays, assert_same, cli, data, fit, method, own_loader, state_of, trainer
 
 pytestmark = pytest.mark.parametrize("name", METHODS)
+# These train on every given label, with a loss that is lowest there.
+MEMORISING = {"CrossEntropy", "Decoupling", "LabelSmoothing", "OLS"}
+# These do so for a warm-up, in which a few hundred images are half memorised, or only weigh a label down.
+SLOWING = {"CMWNet", "CoTeachingPlus", "Forward", "GRIP", "JoSRC", "PLC", "SELC", "SelfAdaptive", "SubCenter"}
 
 
 def assert_finite(model):
@@ -156,10 +161,19 @@ def test_trains_on_an_image_folder(name):
     assert_finite(model)
 
 
-def test_finds_flipped_labels(name):
-    model = method(name, optimizer=partial(torch.optim.Adam, lr=0.03))
-    summary = fit(
-        model, data(train=arrays(150), batch_size=32), max_epochs=14, enable_checkpointing=False
-    ).results.summary
+def test_resists_the_flipped_labels_that_cross_entropy_memorises(name):
+    def memorising(num_classes):
+        return nn.Sequential(
+            nn.Flatten(), nn.BatchNorm1d(192), nn.Linear(192, 64), nn.ReLU(), nn.Linear(64, num_classes)
+        )
+
+    model = method(name, network=memorising, optimizer=partial(torch.optim.Adam, lr=0.002))
+    # JoSRC needs two views.
+    noisy = data(train=arrays(300), test=arrays(150, seed=1), batch_size=60, crop=False, flip=name == "JoSRC")
+    summary = fit(model, noisy, max_epochs=30, enable_checkpointing=False).results.summary
+    train = noisy.train_set
+    flipped = train.index[noisy.truth.corrupted[train.index]]
+    memorised = (model.logits_of(train, index=flipped).argmax(1) == train.labels[flipped]).float().mean()
+    assert memorised > 0.9 if name in MEMORISING else memorised < (0.9 if name in SLOWING else 0.3)
     assert summary["detection_auroc"] > 0.95
-    assert summary["test_accuracy"] > 0.9
+    assert summary["test_accuracy"] > 0.75

@@ -4,6 +4,7 @@ import json
 import math
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from lightning.pytorch.callbacks import EarlyStopping, LambdaCallback
@@ -43,11 +44,15 @@ def test_grip_loss_and_divergence():
 
 
 def test_grip_keeps_relabels_and_discards():
-    model, loss = grip([CLEAN, REVISABLE, DISCARDED], epoch=20)
+    loss = grip([CLEAN, REVISABLE, DISCARDED], epoch=20)[1]
     bonus = 0.5 * (entropy(CLEAN) + entropy(REVISABLE) + entropy(DISCARDED)) / 3
     assert loss == pytest.approx((fit_term(CLEAN, 0) + fit_term(REVISABLE, 1)) / 2 - bonus, abs=1e-6)
-    assert model.bank["distance"][1] == pytest.approx(0, abs=1e-6)
-    assert_same(model.bank["prediction_sums"], torch.tensor([CLEAN, REVISABLE, [0.0] * 3]), 1e-6)
+
+
+def test_grips_new_labels_reach_neither_the_threshold_nor_the_soft_labels():
+    relabelling, plain = (grip([CLEAN, REVISABLE, DISCARDED], 20, relabel=relabel)[0] for relabel in (True, False))
+    assert_same(dict(relabelling.bank) | {"loss_total": None}, dict(plain.bank) | {"loss_total": None})
+    assert_same(relabelling.bank["prediction_sums"], torch.tensor([CLEAN, [0.0] * 3, [0.0] * 3]), 1e-6)
 
 
 @pytest.mark.parametrize(
@@ -104,15 +109,30 @@ def test_s2e_trains_each_candidate_afresh_then_the_best():
             starts.append((model.schedule, model.network[0].weight.detach().clone()))
         assert model.drop_rate() == s2e_drop_rate(starts[-1][0], model.epoch / model.epochs)
 
-    model = method("S2E", rounds=2, candidates=2)
+    model = method("S2E", rounds=2, candidates=2, trial_epochs=4)
     runner = fit(model, callbacks=[LambdaCallback(on_train_epoch_start=note)])
-    scores = [row["val_accuracy"] for row in runner.results.history if row["epoch"] == 1][:4]
+    scores = [row["val_accuracy"] for row in runner.results.history if row["epoch"] == 3][:4]
     assert runner.results.summary["trial_accuracies"] == pytest.approx(scores)
     assert starts[4][0] == starts[scores.index(max(scores))][0]
     assert len({tuple(schedule) for schedule, _ in starts}) == 4
     assert all(torch.equal(weight, model.fresh_network(n)[0].weight) for n, (_, weight) in enumerate(starts))
     assert (model.bank["beta_shapes"] > 1).any()
-    assert (len(runner.results.history), runner.max_epochs) == (12, 4)
+    assert (len(runner.results.history), runner.max_epochs) == (20, 4)
+    assert "assumed_noise_rate" not in runner.results.summary
+
+
+@pytest.mark.parametrize("count", [0, 500, 1000])
+def test_s2es_short_trials_find_a_schedule_that_drops_about_the_wrong_share(count):
+    """Of 2,000 images in ten classes, `count` belong to none."""
+    rng, labels = np.random.default_rng(0), np.arange(2000) % 10
+    images = rng.integers(0, 150, (2000, 8, 8, 3)) + 100 * rng.integers(0, 2, (10, 8, 8, 3))[labels]
+    images[:count] = rng.integers(0, 250, (count, 8, 8, 3))
+    model = lnoise.S2E(network=lambda n: torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(192, n)), candidates=1)
+    open_set = lnoise.Arrays(
+        {"images": images.astype(np.uint8), "labels": labels}, crop=False, flip=False, seed=0, val_fraction=0.3
+    )
+    history = fit(model, open_set, max_epochs=8, enable_checkpointing=False).results.history
+    assert 1 - history[-1]["kept_fraction"] == pytest.approx(count / 2000, abs=0.1)
 
 
 def test_early_stopping_and_the_best_checkpoint_see_only_the_final_stage():
