@@ -1,4 +1,6 @@
-"""Data on which to choose settings without touching the test set."""
+"""CIFAR-10 in other forms, for choosing and checking settings."""
+
+from dataclasses import replace
 
 import numpy as np
 
@@ -6,6 +8,7 @@ import lnoise
 from lnoise.data.corpus import Corpus
 
 HELD_OUT = 0.1
+VEHICLES = ("airplane", "automobile", "ship", "truck")
 
 
 class DevelopmentCIFAR10(lnoise.CIFAR10):
@@ -21,3 +24,17 @@ class DevelopmentCIFAR10(lnoise.CIFAR10):
 
     def load_tests(self, classes: list[str]) -> list[Corpus]:
         return [self._part(1)]
+
+
+class AnimalsAndVehicles(lnoise.CIFAR10):
+    """CIFAR-10 in two classes."""
+
+    def load_train(self) -> Corpus:
+        return _in_two(super().load_train())
+
+    def load_tests(self, classes: list[str]) -> list[Corpus]:
+        return [_in_two(corpus) for corpus in super().load_tests(classes)]
+
+
+def _in_two(corpus: Corpus) -> Corpus:
+    return replace(corpus, labels=np.isin(corpus.classes, VEHICLES)[corpus.labels], classes=["animal", "vehicle"])

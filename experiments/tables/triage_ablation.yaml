@@ -8,7 +8,7 @@ columns:
   Triage: []
   CrossEntropy: [--model=CrossEntropy]
   MentorNet: [--model=MentorNet]
-  GRIP: [--model=GRIP, --model.relabel_threshold=0.01]
+  GRIP: [--model=GRIP]
   No sorting: [--model.sort=false]
   No relabelling: [--model.relabel=false]
   Rejects left out: [--model.reject_weight=0, --model.outside_weight=0]
