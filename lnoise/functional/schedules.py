@@ -40,9 +40,8 @@ def _s2e_drop_rates(schedules: np.ndarray, progress: np.ndarray) -> np.ndarray:
 
 def s2e_gaps(schedules: np.ndarray, noise_rate: float, ramp_epochs: int, epochs: int) -> np.ndarray:
     """Each schedule's root mean square distance, over a run, from the linear one for this noise rate."""
-    steps = np.arange(epochs)
-    linear = [linear_drop_rate(epoch, noise_rate, ramp_epochs) for epoch in steps]
-    return np.sqrt(np.square(_s2e_drop_rates(schedules, steps / epochs) - linear).mean(1))
+    linear = [linear_drop_rate(epoch, noise_rate, ramp_epochs) for epoch in range(epochs)]
+    return np.sqrt(np.square(_s2e_drop_rates(schedules, np.arange(epochs) / epochs) - linear).mean(1))
 
 
 def s2e_update(shapes: np.ndarray, best: np.ndarray) -> np.ndarray:

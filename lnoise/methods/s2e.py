@@ -98,8 +98,8 @@ class S2E(SmallLoss):
             best = bank["trial_schedules"][last_round][bank["trial_accuracies"][last_round].argmax()]
             bank["beta_shapes"] = torch.from_numpy(s2e_update(bank["beta_shapes"].cpu().numpy(), best.cpu().numpy()))
         size = GUIDED_DRAWS if self._is_guided else 1, len(S2E_SCALES)
-        drawn = self.generator(self.stage).beta(*bank["beta_shapes"].cpu().numpy().T, size)
-        drawn = np.clip(drawn, S2E_MARGIN, 1 - S2E_MARGIN)
+        a, b = bank["beta_shapes"].cpu().numpy().T
+        drawn = np.clip(self.generator(self.stage).beta(a, b, size), S2E_MARGIN, 1 - S2E_MARGIN)
         bank["trial_schedules"][self.stage] = torch.from_numpy(drawn[self._gaps(drawn).argmin()])
         self._current = None
 

@@ -10,7 +10,6 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from lightning.pytorch.accelerators import CUDAAccelerator
-from lightning.pytorch.callbacks import LambdaCallback
 from torch import nn
 from torch.nn.functional import adaptive_avg_pool2d
 
@@ -63,7 +62,9 @@ def test_an_exported_program_runs_on_another_device():
     model = method("Triage", network=partial(lnoise.FastCNN, width=1 / 16), optimizer=None)
     fit(model, max_epochs=1)
     export(model, "model.pt2")
-    probabilities, _ = torch.export.load("model.pt2").module().to("meta")(torch.rand(5, 3, 8, 8, device="meta"))
+    loaded = torch.export.load("model.pt2").module()
+    assert not any("cpu" in part.code for part in loaded.modules() if isinstance(part, torch.fx.GraphModule))
+    probabilities, _ = loaded.to("meta")(torch.rand(5, 3, 8, 8, device="meta"))
     assert (probabilities.device.type, probabilities.shape) == ("meta", (5, 3))
 
 
@@ -73,14 +74,11 @@ def test_cnn7_pools_as_pytorchs_adaptive_layer_does(height, width):
     assert_same(network(images), network.head(adaptive_avg_pool2d(network.features(images), 4).flatten(1)), 1e-5)
 
 
-def test_bf16_on_a_cpu_gives_no_gradient_to_weights_that_meet_only_padding():
-    def deep(num_classes):
-        layers = [nn.Conv2d(3, 48, 8), nn.Conv2d(48, 48, 3, stride=2, padding=1), nn.Flatten()]
-        return nn.Sequential(*layers, nn.Linear(48, num_classes))
-
-    def note(trainer, model):
-        corners.append(model.network[1].weight.grad[..., ::2, ::2].any())
-
-    corners, model = [], method("CrossEntropy", network=deep, optimizer=None)
-    fit(model, precision="bf16-mixed", callbacks=[LambdaCallback(on_after_backward=note)])
-    assert corners == [False] * 12
+@pytest.mark.parametrize(("kernel", "dtype"), [(8, torch.float32), (7, torch.bfloat16)])
+def test_a_cpu_does_not_stride_over_one_pixel_in_bf16(kernel, dtype):
+    """The weights' gradient would be whatever the memory held."""
+    layers = [nn.Conv2d(3, 4, kernel), nn.Conv2d(4, 4, 3, stride=2, padding=1), nn.Flatten(), nn.Linear(4, 3)]
+    trained_in = set()
+    layers[1].register_forward_hook(lambda _, __, output: trained_in.update([output.dtype] * output.requires_grad))
+    fit(method("CrossEntropy", network=nn.Sequential(*layers)), precision="bf16-mixed", max_epochs=1)
+    assert trained_in == {dtype}
