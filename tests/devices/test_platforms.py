@@ -63,7 +63,7 @@ def test_an_exported_program_runs_on_another_device():
     fit(model, max_epochs=1)
     export(model, "model.pt2")
     loaded = torch.export.load("model.pt2").module()
-    assert not any("cpu" in part.code for part in loaded.modules() if isinstance(part, torch.fx.GraphModule))
+    assert not any("device" in part.code for part in loaded.modules() if isinstance(part, torch.fx.GraphModule))
     probabilities, _ = loaded.to("meta")(torch.rand(5, 3, 8, 8, device="meta"))
     assert (probabilities.device.type, probabilities.shape) == ("meta", (5, 3))
 
