@@ -1,4 +1,4 @@
-"""Train every method on 5,000 CIFAR-10 images with a small network, and print the table of docs/methods.md.
+"""Train every method on 5,000 CIFAR-10 images with a small network, and print the table of docs/results.md.
 
 python -m experiments.baselines --root data --out runs/baselines
 
@@ -13,9 +13,9 @@ import shutil
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ import lnoise
 from lnoise import files, methods
 from lnoise.npz import read_npz
 
+ALSO_OPEN_SET = ["MentorNet", "S2E"]
 OPEN_SET = ["Mix", "MInsCorr", "SInsCorr", "CoTeaching+CorrectionSwitch"]
 WEB = ["CoLDL", "PeerLearning", "SubCenter"]
 CLOSED_SET = sorted(set(methods.__all__) - {"Method", "CrossEntropy", "JoSRC", *OPEN_SET, *WEB})
@@ -35,8 +36,9 @@ SETTINGS: dict[str, tuple[list[Any], bool, list[str]]] = {
     "50% symmetric": ([lnoise.Symmetric(0.5)], False, CLOSED_SET),
     "20% open-set and 40% symmetric": (MIXED_NOISE, False, WEB),
     "20% open-set and 40% symmetric, augmented": (MIXED_NOISE, True, ["JoSRC"]),
-    "40% open-set": ([lnoise.CIFAR100Images(0.4)], False, OPEN_SET),
+    "40% open-set": ([lnoise.CIFAR100Images(0.4)], False, [*ALSO_OPEN_SET, *OPEN_SET]),
 }
+REPORTED = ("test_accuracy", "detection_auroc", "seconds")
 DEVELOPMENT_SEED, DEVELOPMENT_IMAGES = 100, 5000
 
 
@@ -52,28 +54,29 @@ class SmallNet(nn.Sequential):
         )
 
 
-def data_for(setting: str, options: argparse.Namespace) -> Any:
+def data_for(setting: str, options: argparse.Namespace, seed: int) -> Any:
     noise, augmented, _ = SETTINGS[setting]
     common = {"root": options.root, "noise": noise, "crop": augmented, "flip": augmented, "max_per_class": 500}
     if not options.develop:
-        return lnoise.CIFAR10(seed=0, **common)
+        return lnoise.CIFAR10(seed=seed, **common)
     lnoise.CIFAR10(options.root).setup()
     arrays = read_npz(options.root / "cifar10" / "train.npz")
     train, test = (
         arrays | {key: np.split(arrays[key], [-DEVELOPMENT_IMAGES])[part] for key in ("images", "labels")}
         for part in (0, 1)
     )
-    return lnoise.Arrays(train, test, seed=DEVELOPMENT_SEED, **common)
+    return lnoise.Arrays(train, test, seed=seed, **common)
 
 
-def train(options: argparse.Namespace, setting: str, name: str) -> dict[str, Any]:
-    folder = options.out / setting.replace("%", "").replace(",", "").replace(" ", "_") / name
+def train(options: argparse.Namespace, setting: str, name: str, seed: int) -> dict[str, Any]:
+    seed += DEVELOPMENT_SEED * options.develop
+    folder = options.out / setting.replace("%", "").replace(",", "").replace(" ", "_") / f"{name}-seed{seed}"
     if not (folder / "row.json").exists():
         shutil.rmtree(folder, ignore_errors=True)
         logging.disable(logging.INFO)
         warnings.simplefilter("ignore")
         torch.set_num_threads(1)
-        torch.manual_seed(DEVELOPMENT_SEED if options.develop else 0)
+        torch.manual_seed(seed)
         method_name, *callback_names = name.split("+")
         callbacks = [lnoise.RunResults(test_epochs=1), *(getattr(lnoise, kind)() for kind in callback_names)]
         trainer = lnoise.Trainer(
@@ -83,7 +86,7 @@ def train(options: argparse.Namespace, setting: str, name: str) -> dict[str, Any
             enable_progress_bar=False,
             enable_checkpointing=False,
         )
-        method, data = getattr(lnoise, method_name)(network=SmallNet, **options.model), data_for(setting, options)
+        method, data = getattr(lnoise, method_name)(network=SmallNet, **options.model), data_for(setting, options, seed)
         data.setup()
         # On one thread this is the wall time of a quiet machine, whatever else is running.
         clock = time.perf_counter if torch.cuda.is_available() else time.process_time
@@ -98,6 +101,7 @@ def main() -> None:
     parser.add_argument("--root", type=Path, default=Path("data"))
     parser.add_argument("--out", type=Path, default=Path("runs/baselines"))
     parser.add_argument("--epochs", type=int, default=24)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0], help="The table has their mean.")
     parser.add_argument("--workers", type=int, default=min(8, os.cpu_count() or 1))
     parser.add_argument("--only", nargs="+", help="The methods to run; by default all.")
     parser.add_argument("--model", type=json.loads, default={}, help="Arguments for every method, as JSON.")
@@ -107,7 +111,9 @@ def main() -> None:
     runs = [run for run in runs if options.only is None or run[1] in options.only]
     print("| Noise | Method | Accuracy | Detection AUROC | Seconds |\n|---|---|---|---|---|")
     with ProcessPoolExecutor(options.workers, get_context("spawn")) as pool:
-        for (setting, name), row in zip(runs, pool.map(partial(train, options), *zip(*runs, strict=True)), strict=True):
+        jobs = [[pool.submit(train, options, *run, seed) for seed in options.seeds] for run in runs]
+        for (setting, name), seeds in zip(runs, jobs, strict=True):
+            row = {key: fmean(job.result()[key] for job in seeds) for key in REPORTED}
             figures = f"{100 * row['test_accuracy']:.1f} | {row['detection_auroc']:.3f} | {row['seconds']:.0f}"
             print(f"| {setting if name == 'CrossEntropy' else ''} | {name} | {figures} |", flush=True)
 

@@ -20,6 +20,8 @@ BUILT_ON = {"MInsCorr": "mentornet", "SInsCorr": "s2e", "Mix": "s2e"}
 SWITCH_OPTIONS = ("--model.discard_weight",)
 PHASE_LENGTH = re.compile(r"model\.\w+_epochs?")
 REDUCED_SEARCH = ["--model.rounds=2", "--model.candidates=2"]
+# Images per class x epochs. Below it, ten classes have too few steps for JoCoR's published weight.
+SCALE_FOR_AGREEMENT = 200_000
 
 
 @dataclass(frozen=True)
@@ -166,6 +168,8 @@ class Plan:
         shortest = max(1, self.scale.epochs // 3)
         options = [f"--{key}={max(min(shortest, value), round(value * share))}" for key, value in lengths.items()]
         options += REDUCED_SEARCH if "model.rounds" in settings else []
+        if "model.agreement_weight" in settings and images * self.scale.epochs < SCALE_FOR_AGREEMENT:
+            options.append("--model.agreement_weight=null")
         return [*options, f"--data.max_per_class={images}", f"--trainer.max_epochs={self.scale.epochs}"]
 
 

@@ -103,6 +103,12 @@ def test_a_scale_shortens_every_phase_and_gets_its_own_runs():
     assert shared.folder == grip(None).folder
 
 
+@pytest.mark.parametrize(("scale", "weight"), [(None, "0.9"), (Scale(5000, 40), "0.9"), (Scale(500, 30), "null")])
+def test_a_small_scale_leaves_jocors_agreement_to_its_default(scale, weight):
+    run = Plan(Table.load("reproduction"), Path("out"), [0], scale).runs()["CIFAR-10, 50% symmetric", "JoCoR", 0]
+    assert [option for option in run.arguments if "agreement" in option][-1] == f"--model.agreement_weight={weight}"
+
+
 @pytest.mark.parametrize("column", ["MInsCorr", "Mix"])
 def test_a_shared_first_phase_and_search_give_the_run_that_would_have_been(column):
     options = [TINY, "--data.root=data", "--trainer.accelerator=cpu"]

@@ -1,3 +1,4 @@
+import math
 from typing import Any
 
 from torch import Tensor
@@ -9,22 +10,35 @@ from lnoise.functional.losses import sample_losses
 from lnoise.functional.selection import masked_mean, small_loss
 from lnoise.methods.parts.small_loss import KnownRate
 
+# The authors' weight leaves the labels so small a part of the loss that fewer steps end before they are learnt.
+PUBLISHED_WEIGHT, STEPS_FOR_PUBLISHED_WEIGHT = 0.85, 15_000
+
 
 class JoCoR(KnownRate):
     """JoCoR (Wei et al., 2020): two networks share one loss that also makes them agree, and keep its smallest values.
 
     Args:
         agreement_weight: lambda, the weight of the agreement; cross-entropy gets the rest. The authors use 0.9 on
-            CIFAR-10 (0.65 at 80% noise) and 0.85 on CIFAR-100.
+            CIFAR-10 (0.65 at 80% noise) and 0.85 on CIFAR-100. By default 0.85, and in a run of under 15,000 steps
+            less, by the square root of its length.
     """
 
     replayable = True
     network_count = 2
 
-    def __init__(self, agreement_weight: float = 0.85, **kwargs: Any) -> None:
+    def __init__(self, agreement_weight: float | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         require_range("agreement_weight", agreement_weight, 0, 1)
-        self.agreement_weight = agreement_weight
+        self._agreement_weight = agreement_weight
+
+    @property
+    def agreement_weight(self) -> float:
+        if self._agreement_weight is not None:
+            return self._agreement_weight
+        return PUBLISHED_WEIGHT * math.sqrt(min(1, self.epochs * self.batches_per_epoch / STEPS_FOR_PUBLISHED_WEIGHT))
+
+    def findings(self) -> dict[str, Any]:
+        return super().findings() | {"agreement_weight": self.agreement_weight}
 
     def step(self, batch: Batch) -> Tensor:
         first, second = self.member_logits(batch)

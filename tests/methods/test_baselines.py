@@ -147,7 +147,9 @@ def test_coteaching_plus_without_disagreement():
 def test_jocor():
     p, q = np.array(FIRST), np.array(SECOND)
     joint = -0.15 * np.log(p[:, 0] * q[:, 0]) + 0.85 * (entropy(p, q, axis=1) + entropy(q, p, axis=1))
-    assert loss_of("JoCoR", FIRST, SECOND, noise_rate=0.5) == pytest.approx(np.sort(joint)[:2].mean())
+    assert loss_of("JoCoR", FIRST, SECOND, noise_rate=0.5, agreement_weight=0.85) == pytest.approx(
+        np.sort(joint)[:2].mean()
+    )
 
 
 def test_subcenter_adds_its_margin_to_the_nearest_centre():
@@ -335,3 +337,10 @@ def test_correction_on_top_of_coteaching_needs_only_the_callback():
     test = model.trainer.datamodule.test_sets[0]
     each = [(model.logits_of(test, member).argmax(1) == test.labels).float().mean() for member in model.members]
     assert results.summary["test_member_accuracy"] == pytest.approx(np.mean(each))
+
+
+@pytest.mark.parametrize(("steps", "asked", "weight"), [(78_000, None, 0.85), (3750, None, 0.425), (100, 0.9, 0.9)])
+def test_jocors_default_agreement_is_lower_in_a_short_run(steps, asked, weight):
+    model = lnoise.JoCoR(agreement_weight=asked)
+    at_epoch(model, 0, [0, 1], epochs=steps)
+    assert model.agreement_weight == pytest.approx(weight)
