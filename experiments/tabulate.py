@@ -29,10 +29,11 @@ def results(plan: Plan) -> pd.DataFrame:
             summary = json.loads((run.folder / "summary.json").read_bytes())
             score = curve(run, table.metric).tail(run.last_epochs).mean()
             further = {name: summary.get(name) for name in ("train_seconds", *table.further)}
-            lines.append({"row": row, "column": column, "score": score, "hardware": summary["hardware"], **further})
+            further |= {"hardware": summary["hardware"], "failed": run.has_failed}
+            lines.append({"row": row, "column": column, "score": score, **further})
     require(lines, f"{plan.out} holds no finished run of {table.name} with these seeds, scale and options")
     cells = pd.DataFrame(lines).groupby(["row", "column"], sort=False)
-    ours = cells["score"].agg(seeds="size", mean="mean", deviation="std")
+    ours = cells["score"].agg(seeds="size", mean="mean", deviation="std").join(cells["failed"].any())
     ours = ours.join(cells[["train_seconds", *table.further]].mean()).join(cells["hardware"].first()).reset_index()
     ours = ours.merge(pd.read_csv(HERE / "published.csv", dtype={"column": str}), how="left", on=["row", "column"])
     return ours.assign(difference=ours["mean"] - ours["published"], scale=str(plan.scale or "full length"))
@@ -44,6 +45,7 @@ def grid(lines: pd.DataFrame) -> list[list[str]]:
         f"{line.mean:.2f}"
         + (f" ± {line.deviation:.2f}" if line.seeds > 1 else "")
         + ("" if pd.isna(line.published) else f" ({line.published:.2f}, {line.difference:+.2f})")
+        + (", failed" if line.failed else "")
         for line in lines.itertuples()
     ]
     wide = lines.assign(text=texts).pivot_table("text", "row", "column", aggfunc="first", sort=False).fillna("")

@@ -9,6 +9,7 @@ import time
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
@@ -127,6 +128,8 @@ def test_a_shared_first_phase_and_search_give_the_run_that_would_have_been(colum
 def test_a_sweep_survives_a_kill_skips_what_is_finished_and_writes_the_table(capsys, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     arguments = ["reproduction", "--match=10, 50% symmetric: GRIP$", "--seeds", "0", "1", *SMALL, "--scale=30x40"]
+    # Too few steps to be expected to learn.
+    arguments.append("--data.batch_size=300")
     main(["list", *arguments])
     commands = capsys.readouterr().out.splitlines()
     assert len(commands) == 2
@@ -158,6 +161,18 @@ def test_a_sweep_survives_a_kill_skips_what_is_finished_and_writes_the_table(cap
     }
 
 
+def test_a_failed_run_fails_the_sweep_and_is_marked_in_the_table(capsys, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    write_npz(
+        Path("data/cifar10/train.npz"),
+        **arrays(300, classes=CIFAR10) | {"images": np.zeros((300, 16, 16, 3), np.uint8)},
+    )
+    arguments = ["reproduction", "--match=10, 50% symmetric: GRIP$", *SMALL, "--data.batch_size=2"]
+    with pytest.raises(lnoise.InputError, match="1 runs failed"):
+        main(["sweep", *arguments])
+    assert ", failed |" in capsys.readouterr().out
+
+
 def test_an_ablation_of_ones_own_is_drawn_as_a_line():
     columns = {value: [f"--model.smoothing={value}"] for value in (0.1, 0.2)}
     content = {"title": "Mine", "common": ["recipes/cifar10.yaml", "--model=LabelSmoothing"], "x_axis": "epsilon"}
@@ -178,7 +193,7 @@ def test_runs_share_the_gpus_at_hand(monkeypatch):
 
 
 def test_the_subset_configs_run():
-    configs = ["recipes/cifar10", "scales/subset", "noise/symmetric_50", "methods/grip_subset"]
+    configs = ["recipes/cifar10", "scales/subset", "noise/symmetric_50", "methods/grip"]
     cli("fit", *(f"--config={HERE / name}.yaml" for name in configs), TINY, "--trainer.max_steps=2")
     assert json.loads(Path("runs/run_1/summary.json").read_text())["expected_noise_rate"] == 0.5
 

@@ -92,7 +92,7 @@ def test_the_command_line_starts_its_own_ranks():
     photos = ["--data=ImageFolder", "--data.root=photos", "--data.image_size=12", "--data.batch_size=9"]
     environment = ENVIRONMENT | {"LNOISE_CACHE": os.environ["LNOISE_CACHE"]}
     subprocess.run([*command, "fit", *photos, *model, *common], env=environment, check=True)
-    new = ["--ckpt_path=runs/run_1/last.ckpt", "--images=photos/test"]
+    new = ["--ckpt_path=runs/run_1/last.ckpt", "--images=photos/test", "--trust=tests.helpers.Tiny"]
     subprocess.run([*command, "predict", *new, *common], env=environment, check=True)
     assert [path.name for path in Path("runs").iterdir()] == ["run_1"]
     summary = json.loads(Path("runs/run_1/summary.json").read_text())
