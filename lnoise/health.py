@@ -34,6 +34,10 @@ class Health:
         opening = "the run failed" if self.status == "failed" else "the run is doubtful"
         return f"{opening}: {'; '.join(self.problems)}"
 
+    @property
+    def caution(self) -> str | None:
+        return None if self.status == "sound" else self.message
+
 
 def require_finite(epoch: int, *figures: Tensor, network: nn.Module | None = None) -> None:
     """Stop the run unless the figures and the network's weights are all finite."""
@@ -98,9 +102,14 @@ def _collapse(train: Scores) -> str | None:
     return None
 
 
+def best_epoch(history: list[dict[str, float]]) -> dict[str, float] | None:
+    """The first row with the highest validation accuracy."""
+    return max((row for row in history if "val_accuracy" in row), key=lambda row: row["val_accuracy"], default=None)
+
+
 def _decline(val: Scores, history: list[dict[str, float]]) -> str | None:
     """Half of the best epoch's lead over chance is gone, and that is more than the sample's own scatter."""
-    best = max((row for row in history if "val_accuracy" in row), key=lambda row: row["val_accuracy"], default=None)
+    best = best_epoch(history)
     if best is None:
         return None
     top, final = best["val_accuracy"], val.correct / val.count
@@ -113,8 +122,7 @@ def caution(checkpoint: dict[str, Any]) -> str | None:
     """What a user should know before relying on a checkpoint, if anything."""
     saved = checkpoint["lnoise"]
     if saved.get("health"):
-        health = Health(**saved["health"])
-        return None if health.status == "sound" else health.message
+        return Health(**saved["health"]).caution
     if saved["calibration"] is not None or "training" not in saved:
         return None
     done, planned = int(saved["training"]["bank"].get("epochs_done", 0)), sum(saved["training"]["stage_lengths"])

@@ -20,10 +20,9 @@ from experiments import sweep
 from experiments.__main__ import main
 from experiments.runs import HERE, TABLES, Plan, Scale, Table
 from lnoise.npz import write_npz
-from tests.helpers import ROOT, arrays, assert_same, cli, write_folder, write_photo
+from tests.helpers import ROOT, TINY, arrays, assert_same, cli, write_folder, write_photo
 
 CIFAR10 = ["airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"]
-TINY = "--model.network=tests.helpers.Tiny"
 SMALL = ["--scale=6x3", TINY, "--data.root=data", "--trainer.accelerator=cpu", "--out=out"]
 
 

@@ -138,7 +138,7 @@ class RunResults(Callback):
             method.health = self._health(trainer, method)
             judged = method.verdicts(feeds, labels)
         is_failed = method.health.status == "failed"
-        method.caution = None if method.health.status == "sound" else method.health.message
+        method.caution = method.health.caution
         self.table = catalogue.complete(issues.withheld(judged) if is_failed else judged)
         self._finish_checkpoints(trainer, method)
         self.summary = {
@@ -240,7 +240,7 @@ class RunResults(Callback):
     def _accuracies(self, trainer: Any, method: Any) -> dict[str, Any]:
         rows = self._last_stage(method)
         values: dict[str, Any] = {k: v for row in rows[-1:] for k, v in row.items() if k.startswith(("val_", "test_"))}
-        best = max((row for row in rows if "val_accuracy" in row), key=lambda row: row["val_accuracy"], default=None)
+        best = health.best_epoch(rows)
         if best is not None:
             values |= {"best_val_accuracy": best["val_accuracy"], "best_val_epoch": best["epoch"]}
         if not self._test_feeds:
