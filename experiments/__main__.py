@@ -10,9 +10,11 @@ import shlex
 import sys
 from pathlib import Path
 
-from experiments import sweep
-from experiments.runs import TABLES, Plan, Run, Scale, Table
+from experiments import HERE
+from lnoise import cli
 from lnoise.errors import InputError, require
+from lnoise.sweeps import running
+from lnoise.sweeps.plan import Plan, Run, Scale, Table
 
 COMMANDS = """sweep: run what is unfinished, then write the table. table: write the table and plots of what is finished.
 list: print a command for each unfinished run, as for a SLURM array. run: do the one run that --number names."""
@@ -22,7 +24,7 @@ def parse(arguments: list[str]) -> tuple[argparse.Namespace, Plan]:
     parser = argparse.ArgumentParser("python -m experiments", description=__doc__, allow_abbrev=False)
     add = parser.add_argument
     add("command", choices=("sweep", "table", "list", "run"), help=COMMANDS)
-    add("table", help=f"A file, or one of {', '.join(TABLES)}.")
+    add("table", help=f"A file, or one of {', '.join(Table.names(HERE))}.")
     add("--seeds", type=int, nargs="+", default=[0])
     add("--scale", help="IMAGESxEPOCHS, such as 500x20: reduce every run to so many images per class and epochs.")
     add("--match", default="", help="Only the cells whose 'row: column' holds this regular expression.")
@@ -33,7 +35,7 @@ def parse(arguments: list[str]) -> tuple[argparse.Namespace, Plan]:
     for option in passed_on:
         require(option.startswith("--") and "=" in option, f"write options of lnoise fit as --name=value, not {option}")
     scale = Scale.parse(options.scale) if options.scale else None
-    plan = Plan(Table.load(options.table), options.out.resolve(), options.seeds, scale, passed_on, options.match)
+    plan = Plan(Table.load(options.table, HERE), options.out.resolve(), options.seeds, scale, passed_on, options.match)
     require(plan.runs(), f"no cell of {plan.table.name} matches {options.match!r}")
     return options, plan
 
@@ -54,7 +56,7 @@ def unfinished(plan: Plan, arguments: list[str]) -> list[tuple[str, Run, list[st
 
 
 def write_table(plan: Plan) -> None:
-    from experiments import plots, tabulate
+    from lnoise.sweeps import plots, tabulate
 
     lines = tabulate.results(plan)
     stem = plan.out / (plan.table.name + (f"-{plan.scale.images}x{plan.scale.epochs}" if plan.scale else ""))
@@ -68,14 +70,14 @@ def main(arguments: list[str]) -> None:
     if options.command == "run":
         runs = list(plan.runs().values())
         require(options.number in range(len(runs)), f"--number must be from 0 to {len(runs) - 1}")
-        sweep.finish(runs[options.number])
+        running.finish(runs[options.number], cli.main)
     elif options.command == "list":
         for *_, command in unfinished(plan, arguments):
             print(shlex.join(command))
     elif options.command == "table":
         write_table(plan)
     else:
-        failed = sweep.sweep(unfinished(plan, arguments), sweep.slots(options.per_device))
+        failed = running.sweep(unfinished(plan, arguments), running.slots(options.per_device))
         if any(run.is_finished for run in plan.runs().values()):
             write_table(plan)
         require(not failed, f"{failed} runs failed")

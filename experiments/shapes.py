@@ -11,7 +11,9 @@ from PIL import Image, ImageColor, ImageDraw
 
 # Each shape's number of corners, and how far every other one lies from the centre.
 SHAPES = {"circle": (60, 1), "triangle": (3, 1), "square": (4, 1), "star": (10, 0.45), "burst": (28, 0.65)}
-SIDE, MISLABELED, OUT_OF_SET = 256, 0.15, 0.12
+SIDE = 256
+MISLABELED = 0.15
+OUT_OF_SET = 0.12
 
 
 def draw(shape: str | None, rng: np.random.Generator) -> Image.Image:
@@ -32,11 +34,14 @@ def draw(shape: str | None, rng: np.random.Generator) -> Image.Image:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="A folder that does not exist yet.")
-    folder, rng, names = parser.parse_args().folder, np.random.default_rng(0), list(SHAPES)
+    folder = parser.parse_args().folder
+    rng = np.random.default_rng(0)
+    names = list(SHAPES)
     if folder.exists():
         parser.error(f"{folder} exists already")
     for number in range(500):
-        label, chance = names[number % len(names)], rng.random()
+        label = names[number % len(names)]
+        chance = rng.random()
         other = names[(number + rng.integers(1, len(names))) % len(names)]
         shape = None if chance < OUT_OF_SET else other if chance < OUT_OF_SET + MISLABELED else label
         (folder / label).mkdir(parents=True, exist_ok=True)

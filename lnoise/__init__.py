@@ -1,22 +1,9 @@
 """Train image classifiers on wrong labels and open-set noise.
 
-Every public name of the subpackages is also available here. They load on first use, so `lnoise --help` stays quick.
+The public names are listed in `__init__.pyi`. Each loads on first use, so `lnoise --help` stays quick.
 """
 
-from importlib import import_module
-from typing import Any
+import lazy_loader
 
-_PUBLIC_MODULES = ("errors", "data", "networks", "methods", "callbacks", "trainer", "attacks", "schedulers")
-
-
-def __getattr__(name: str) -> Any:
-    if name == "audit":
-        return import_module(f"{__name__}.auditing.run").audit
-    if name == "trust":
-        return import_module(f"{__name__}.allowed").trust
-    if name[0].isupper():
-        for module_name in _PUBLIC_MODULES:
-            module = import_module(f"{__name__}.{module_name}")
-            if name in module.__all__:
-                return getattr(module, name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__version__ = "0.2.0"
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -48,13 +48,17 @@ class PGD(Attack):
         require_range("epsilon", epsilon, 0, 1)
         require_range("steps", steps)
         require_range("step_size", step_size, 0, 1)
-        self.predict, self.epsilon, self.steps = predict, epsilon, steps
-        self.step_size, self.random_start = step_size, random_start
+        self.predict = predict
+        self.epsilon = epsilon
+        self.steps = steps
+        self.step_size = step_size
+        self.random_start = random_start
 
     def perturb(self, x: Tensor, y: Tensor) -> Tensor:
         """The images `x`, changed so that they look like the classes `y`."""
         with torch.inference_mode(False), torch.enable_grad():
-            x, y = x.detach().clone(), y.clone()
+            x = x.detach().clone()
+            y = y.clone()
             change = torch.zeros_like(x)
             if self.random_start:
                 change = self._project(x, change.uniform_(-1, 1) * self.epsilon)
@@ -77,5 +81,6 @@ def frozen(network: nn.Module) -> nn.Module:
             assert isinstance(block, nn.Sequential)
             for position, (conv, norm) in enumerate(pairwise(list(block))):
                 if type(conv) is nn.Conv2d and type(norm) is nn.BatchNorm2d and norm.track_running_stats:
-                    block[position], block[position + 1] = fuse_conv_bn_eval(conv, norm), nn.Identity()
+                    block[position] = fuse_conv_bn_eval(conv, norm)
+                    block[position + 1] = nn.Identity()
         return copy.requires_grad_(False)

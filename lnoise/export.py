@@ -9,24 +9,25 @@ from pathlib import Path
 
 import torch
 
-from lnoise import files, run_folder
 from lnoise.errors import require
-from lnoise.methods.classifier import Classifier
-from lnoise.predictor import Predictor
+from lnoise.methods import Method
+from lnoise.networks.build import eager
+from lnoise.networks.predictor import Predictor
+from lnoise.storage import files, run_folder
 
 OUTPUTS = ["probabilities", "none_of_these"]
 
 
-def export(model: Classifier, path: Path | str) -> None:
+def export(model: Method, path: Path | str) -> None:
     """Write a `torch.export` program (.pt2) or an ONNX model (.onnx), with its class names and preprocessing inside."""
     path = Path(path)
     require(path.suffix in (".pt2", ".onnx"), f"{path} must end in .pt2 or .onnx")
-    require(model.is_built and model.view is not None, "only a trained model can be exported")
+    require(model.builder.is_built and model.view is not None, "only a trained model can be exported")
     assert model.view is not None
     run_folder.require_writable_file(path)
     if model.caution:
         warnings.warn(model.caution, stacklevel=2)
-    network = deepcopy(getattr(model.network, "_orig_mod", model.network))
+    network = deepcopy(eager(model.network))
     network.to("cpu", torch.float32).to(memory_format=torch.contiguous_format)
     predictor = Predictor(network, model.calibration).eval().requires_grad_(False)
     description = json.dumps(

@@ -7,19 +7,21 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
-from lnoise import speed
+from lnoise.core import hardware
 from lnoise.errors import require_range
 
 # A quintic that drives singular values towards 1 in few steps (Jordan et al., 2024).
 NEWTON_SCHULZ = 3.4445, -4.7750, 2.0315
-FILTER_MOMENTUM, MOMENTUM, SQUARE_MOMENTUM = 0.6, 0.85, 0.99
+FILTER_MOMENTUM = 0.6
+MOMENTUM = 0.85
+SQUARE_MOMENTUM = 0.99
 
 
 def orthogonalised(matrix: Tensor, steps: int = 3) -> Tensor:
     """Roughly the nearest matrix with orthonormal rows."""
     a, b, c = NEWTON_SCHULZ
     result = matrix / (matrix.norm() + 1e-12)
-    result = result.bfloat16() if speed.has_native_bf16(result.device.type) else result
+    result = result.bfloat16() if hardware.has_native_bf16(result.device.type) else result
     for _ in range(steps):
         gram = result @ result.T
         result = torch.addmm(result, torch.addmm(gram, gram, gram, beta=b, alpha=c), result, beta=a)

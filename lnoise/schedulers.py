@@ -23,7 +23,8 @@ class Schedule(LRScheduler):
     by_batch = False
 
     def __init__(self, optimizer: Optimizer) -> None:
-        self.epochs, self.knows_length = 1, False
+        self.epochs = 1
+        self.knows_length = False
         super().__init__(optimizer)
 
     @abstractmethod
@@ -33,7 +34,9 @@ class Schedule(LRScheduler):
         return [rate * self.factor(min(self.last_epoch, self.epochs - 1)) for rate in self.base_lrs]
 
     def seek(self, epoch: int, epochs: int) -> None:
-        self.last_epoch, self.epochs, self.knows_length = epoch, epochs, True
+        self.last_epoch = epoch
+        self.epochs = epochs
+        self.knows_length = True
         self._last_lr = self.get_lr()
         for group, rate in zip(self.optimizer.param_groups, self._last_lr, strict=True):
             group["lr"] = rate
@@ -71,7 +74,8 @@ class LinearDecay(Schedule):
         require_range("decay_beta1", decay_beta1, 0, 0.999)
         has_betas = all("betas" in group for group in optimizer.param_groups)
         require(decay_beta1 is None or has_betas, f"decay_beta1 is for Adam; {type(optimizer).__name__} has no betas")
-        self.hold, self.decay_beta1 = hold, decay_beta1
+        self.hold = hold
+        self.decay_beta1 = decay_beta1
         super().__init__(optimizer)
 
     def factor(self, epoch: int) -> float:
@@ -124,7 +128,8 @@ class StepDecay(Schedule):
         require_range("gamma", gamma)
         for share in milestones:
             require_range("a milestone, which is a share of the run,", share, 0, 1)
-        self.milestones, self.gamma = list(milestones), gamma
+        self.milestones = list(milestones)
+        self.gamma = gamma
         super().__init__(optimizer)
 
     def factor(self, epoch: int) -> float:

@@ -7,7 +7,7 @@ import lightning
 import torch
 from lightning.pytorch.callbacks import LambdaCallback, ModelCheckpoint
 
-from lnoise.auditing.noise_model import NoiseModel
+from lnoise.detection.noise_model import NoiseModel
 from tests.helpers import EPOCHS, METHODS, data, fit, method, own_loader, state_of, trainer
 
 

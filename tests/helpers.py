@@ -1,11 +1,9 @@
 """Tiny data, networks and runs, on which a fit takes a fraction of a second."""
 
 import json
-import sys
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
-from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -15,9 +13,10 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 import lnoise
-from lnoise import __main__, methods
-from lnoise.batch import Batch
-from lnoise.callbacks.stages import Timeline
+from lnoise import methods
+from lnoise.cli import main
+from lnoise.core.batch import Batch
+from lnoise.core.timeline import Timeline
 
 ROOT = Path(__file__).parents[1]
 METHODS = [name for name in methods.__all__ if name != "Method"]
@@ -135,7 +134,7 @@ def assert_same(first, second, tolerance=0.0):
 
 def at_epoch(model, epoch, labels, num_classes=3, epochs=200, stages=1):
     """Put a method without a Trainer in an epoch. Returns a batch whose "images" are fed to its network as they are."""
-    model.classes = [str(number) for number in range(num_classes)]
+    model.builder.task.classes = [str(number) for number in range(num_classes)]
     model.timeline = Timeline([epochs] * stages)
     model.timeline.locate = lambda _: (0, epoch)
     model.bank.size = len(labels)
@@ -143,7 +142,8 @@ def at_epoch(model, epoch, labels, num_classes=3, epochs=200, stages=1):
     model.feed = SimpleNamespace(
         labels=labels, index=torch.arange(len(labels)), batch_size=len(labels), noise_rate=None
     )
-    model.begin_stage()
+    vars(model.fitting).pop("given_labels", None)
+    model.fitting.begin_stage()
     return Batch(torch.zeros(len(labels), 1), labels, torch.arange(len(labels)))
 
 
@@ -162,8 +162,7 @@ def cli(*arguments):
     quiet = ["--trainer.enable_progress_bar=false", "--trainer.accelerator=cpu"]
     asks_for_help = any("help" in str(a).split(".")[-1] for a in arguments[1:2])
     quiet = [] if arguments[0] in ("audit", "export") or asks_for_help else quiet
-    with patch.object(sys, "argv", ["lnoise", *map(str, arguments), *quiet]):
-        __main__.main()
+    main([*map(str, arguments), *quiet])
 
 
 def refusal(*arguments):

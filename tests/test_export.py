@@ -13,7 +13,7 @@ import torch
 from PIL import Image
 
 import lnoise
-from lnoise.checkpoints import load_method
+from lnoise.methods.loading import load_method
 from tests.helpers import ROOT, assert_same, cli, fit, method, write_folder
 
 

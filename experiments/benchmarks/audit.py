@@ -22,12 +22,14 @@ from sklearn.metrics import f1_score, roc_auc_score
 from sklearn.model_selection import cross_val_predict
 
 import lnoise
-from lnoise.auditing import DEFAULT_ENCODER
-from lnoise.auditing.encoder import Encoder
-from lnoise.auditing.sorting import sort_samples
-from lnoise.npz import read_npz
+from lnoise.core.defaults import DEFAULT_ENCODER
+from lnoise.detection.sorting import sort_samples
+from lnoise.networks.encoder import Encoder
+from lnoise.storage.npz import read_npz
 
-SCORED, SCORED_OUTSIDE, PICKUP_TRUCK = 40_000, 8000, 58
+SCORED = 40_000
+SCORED_OUTSIDE = 8000
+PICKUP_TRUCK = 58
 ENCODERS = [
     *((DEFAULT_ENCODER, size) for size in (70, 112, 168)),
     ("convnext_atto.d2_in1k", 128),
@@ -53,12 +55,16 @@ def human_labels(root: Path, kind: Any) -> np.ndarray:
 
 
 def noisy(features: np.ndarray, labels: np.ndarray, flipped: float, replaced: float = 0, pool: Any = None) -> Case:
-    rng, classes = np.random.default_rng(0), labels.max() + 1
-    features, given, truth = features.copy(), labels.copy(), labels.copy()
+    rng = np.random.default_rng(0)
+    classes = labels.max() + 1
+    features = features.copy()
+    given = labels.copy()
+    truth = labels.copy()
     bounds = (np.cumsum([replaced, flipped]) * len(labels)).round().astype(int)
     outside, wrong, _ = np.split(rng.permutation(len(labels)), bounds)
     if replaced:
-        features[outside], truth[outside] = pool[: len(outside)], -1
+        features[outside] = pool[: len(outside)]
+        truth[outside] = -1
     given[wrong] = (given[wrong] + rng.integers(1, classes, len(wrong))) % classes
     return features, given, truth
 
@@ -66,13 +72,15 @@ def noisy(features: np.ndarray, labels: np.ndarray, flipped: float, replaced: fl
 def cases(root: Path) -> Iterator[tuple[str, Case]]:
     images, labels = cifar(root, "cifar10", slice(None))
     outside_images, outside_labels = cifar(root, "cifar100", slice(SCORED_OUTSIDE))
-    features, hundred = embedded(images, Encoder()), embedded(outside_images, Encoder())
+    features = embedded(images, Encoder())
+    hundred = embedded(outside_images, Encoder())
     pool = hundred[outside_labels != PICKUP_TRUCK]
     for name, kind in (("aggregate", "aggregate"), ("random 1", "random1"), ("worst", "worst")):
         yield f"CIFAR-10N {name}", (features, human_labels(root, kind), labels)
     yield "20,000, 39% replaced", noisy(features[:20_000], labels[:20_000], 0, 0.39, pool)
     yield "20,000, 20% replaced, 20% flipped", noisy(features[:20_000], labels[:20_000], 0.2, 0.2, pool)
-    features, labels = features[:SCORED], labels[:SCORED]
+    features = features[:SCORED]
+    labels = labels[:SCORED]
     rare = np.random.default_rng(0).random(SCORED) < 0.01 ** (labels / 9)
     pets = np.isin(labels, (3, 5))
     for name, inputs in {
@@ -108,9 +116,11 @@ def by_cleanlab(features: np.ndarray, labels: np.ndarray, outliers: bool) -> dic
 def quality(options: argparse.Namespace) -> None:
     print("| Data | Noise | Estimate | Out of set | lnoise | cleanlab | Differs |\n" + "|---" * 7 + "|")
     for name, (features, given, truth) in cases(options.root):
-        is_open, wrong = bool((truth < 0).any()), (given != truth)[:SCORED]
+        is_open = bool((truth < 0).any())
+        wrong = (given != truth)[:SCORED]
         posterior = sort_samples(torch.from_numpy(features), torch.from_numpy(given), int(given.max()) + 1)
-        suspicion, outside = 1 - posterior[range(len(given)), given].numpy(), posterior[:, -1].numpy()
+        suspicion = 1 - posterior[range(len(given)), given].numpy()
+        outside = posterior[:, -1].numpy()
         ours = {"flagged": suspicion > 0.5, "score": suspicion, "outside": outside}
         theirs = by_cleanlab(features, given, is_open)
         theirs["flagged"] |= theirs.get("outlier", False)
@@ -126,7 +136,8 @@ def quality(options: argparse.Namespace) -> None:
 
 
 def _timed_audit(features: np.ndarray, labels: np.ndarray, copies: int) -> tuple[float, float]:
-    rng, audit = np.random.default_rng(0), lnoise.audit
+    rng = np.random.default_rng(0)
+    audit = lnoise.audit
     # Larger sets are made of points between two images of a class.
     by_class = np.argsort(labels, kind="stable")
     parts = [features[by_class]]
@@ -154,7 +165,8 @@ def speed(options: argparse.Namespace) -> None:
 
 def encoders(options: argparse.Namespace) -> None:
     rows = slice(SCORED, SCORED + 2000)
-    (images, truth), given = cifar(options.root, "cifar10", rows), human_labels(options.root, "random1")[rows]
+    (images, truth) = cifar(options.root, "cifar10", rows)
+    given = human_labels(options.root, "random1")[rows]
     torch.set_num_threads(1)
     print("| Encoder | Size | Images per second | F1 | AUROC |\n" + "|---" * 5 + "|")
     for name, size in ENCODERS:
@@ -166,7 +178,8 @@ def encoders(options: argparse.Namespace) -> None:
             features = embedded(images, encoder)
             rate = (len(images) - 16) / (clock() - start)
         table = lnoise.audit({"features": features, "labels": given}).sort_values("index")
-        f1, auroc = f1_score(given != truth, table["verdict"] != "clean"), roc_auc_score(given != truth, table["score"])
+        f1 = f1_score(given != truth, table["verdict"] != "clean")
+        auroc = roc_auc_score(given != truth, table["score"])
         print(f"| `{name}` | {size} | {rate:.0f} | {f1:.3f} | {auroc:.3f} |", flush=True)
 
 

@@ -17,7 +17,8 @@ from torchvision import datasets, transforms
 
 class Pictures(Dataset[tuple[Any, int, int]]):
     def __init__(self, images: np.ndarray, labels: np.ndarray) -> None:
-        self.images, self.labels = images, labels
+        self.images = images
+        self.labels = labels
         self.transform = transforms.Compose(
             [transforms.RandomCrop(32, padding=4), transforms.RandomHorizontalFlip(), transforms.ToTensor()]
         )
@@ -54,10 +55,13 @@ def smallest(losses: Tensor, noise_rate: float) -> np.ndarray:
 class Loop:
     """Trains one epoch at a time. A subclass gives a batch's loss."""
 
-    network_count, batch_size = 1, 128
+    network_count = 1
+    batch_size = 128
 
     def __init__(self, pictures: Pictures, device: torch.device, noise_rate: float) -> None:
-        self.pictures, self.device, self.noise_rate = pictures, device, noise_rate
+        self.pictures = pictures
+        self.device = device
+        self.noise_rate = noise_rate
         self.networks = nn.ModuleList(cnn7(device) for _ in range(self.network_count))
         self.optimizer: torch.optim.Optimizer = torch.optim.Adam(self.networks.parameters(), 1e-3)
         # Workers would only compete with the network for a CPU's cores.
@@ -86,10 +90,12 @@ class MentorNet(Loop):
 class GRIP(Loop):
     def __init__(self, pictures: Pictures, device: torch.device, noise_rate: float) -> None:
         super().__init__(pictures, device, noise_rate)
-        self.soft, self.distances = np.full((10, 10), 0.1), np.ones(len(pictures))
+        self.soft = np.full((10, 10), 0.1)
+        self.distances = np.ones(len(pictures))
 
     def epoch(self) -> None:
-        self.sums, self.threshold = np.full((10, 10), 1e-9), self.distances.mean() + 0.5 * self.distances.std()
+        self.sums = np.full((10, 10), 1e-9)
+        self.threshold = self.distances.mean() + 0.5 * self.distances.std()
         super().epoch()
         self.soft = (self.soft + self.sums / self.sums.sum(1, keepdims=True)) / 2
 
@@ -99,7 +105,8 @@ class GRIP(Loop):
 
     def loss(self, images: Tensor, labels: Tensor, index: Tensor) -> Tensor:
         logits = self.networks[0](images)
-        p, given = logits.detach().softmax(1).cpu().numpy(), labels.cpu().numpy()
+        p = logits.detach().softmax(1).cpu().numpy()
+        given = labels.cpu().numpy()
         revisable = (self.distance(p, given) > self.threshold) & (self.distance(p, p.argmax(1)) <= 0.04)
         given = np.where(revisable, p.argmax(1), given)
         self.distances[index] = self.distance(p, given)
@@ -130,7 +137,8 @@ class JoCoR(Loop):
 
 class TwoViews(Dataset[tuple[Any, Any, int, int]]):
     def __init__(self, pictures: Pictures, index: np.ndarray) -> None:
-        self.pictures, self.index = pictures, index
+        self.pictures = pictures
+        self.index = index
 
     def __len__(self) -> int:
         return len(self.index)
@@ -155,7 +163,9 @@ class DivideMix(Loop):
     def epoch(self) -> None:
         chances = [self.chances(network) for network in self.networks.eval()]
         for own in (0, 1):
-            network, other, chance = self.networks[own].train(), self.networks[1 - own].eval(), chances[1 - own]
+            network = self.networks[own].train()
+            other = self.networks[1 - own].eval()
+            chance = chances[1 - own]
             halves = np.array_split(np.argsort(-chance), 2)
             loaders = [DataLoader(TwoViews(self.pictures, h), 128, True, num_workers=self.workers) for h in halves]
             for (x1, x2, labels, index), (u1, u2, *_) in zip(*loaders, strict=True):
@@ -168,9 +178,11 @@ class DivideMix(Loop):
                 self.mixmatch(network, torch.cat(views), targets, 2 * len(x1))
 
     def mixmatch(self, network: nn.Module, images: Tensor, targets: Tensor, split: int) -> None:
-        weight, partners = 0.5 + abs(np.random.beta(4, 4) - 0.5), torch.randperm(len(images))
+        weight = 0.5 + abs(np.random.beta(4, 4) - 0.5)
+        partners = torch.randperm(len(images))
         logits = network(weight * images + (1 - weight) * images[partners])
-        targets, p = weight * targets + (1 - weight) * targets[partners], logits.softmax(1)
+        targets = weight * targets + (1 - weight) * targets[partners]
+        p = logits.softmax(1)
         fit = cross_entropy(logits[:split], targets[:split]) + 25 * mse_loss(p[split:], targets[split:])
         self.update(fit - (10 * p.mean(0)).log().mean())
 

@@ -22,7 +22,7 @@ from torch import Tensor, nn
 import lnoise
 from experiments.benchmarks import plain
 from lnoise import methods
-from lnoise.corrections import find_corrections
+from lnoise.callbacks.correction.perturbations import find_corrections
 from lnoise.functional.selection import small_loss
 from lnoise.methods import dividemix
 
@@ -93,15 +93,17 @@ def plain_epoch_time(name: str, options: argparse.Namespace) -> float:
 
 def plain_attack_time(images: int) -> float:
     attack = plain.advertorch_pgd(plain.cnn7(DEVICE).eval())
-    pixels, labels = torch.rand(images, 3, 32, 32, device=DEVICE), torch.arange(images, device=DEVICE) % 10
+    pixels = torch.rand(images, 3, 32, 32, device=DEVICE)
+    labels = torch.arange(images, device=DEVICE) % 10
     return seconds(lambda: attack.perturb(pixels, labels))
 
 
 def our_attack_time(images: int, options: argparse.Namespace) -> float:
     _, method = our_epoch_time("CrossEntropy", images, options)
-    feed, network = method.feed, method.network.to(DEVICE)
+    feed = method.feed
+    network = method.network.to(DEVICE)
     feed.crop = feed.flip = False
-    return seconds(lambda: find_corrections(network, feed, feed.index, lnoise.PGD, method.autocast_to))
+    return seconds(lambda: find_corrections(network, feed, feed.index, lnoise.PGD, method.builder.autocast_to))
 
 
 class Stub(nn.Module):

@@ -20,10 +20,10 @@ import torch
 from torchvision.models import resnet50
 
 import lnoise
+from experiments import HERE
 from experiments.benchmarks import plain
 from experiments.benchmarks.loading import sources, write_photos
 from experiments.benchmarks.training import DEVICE, NOISE_RATE, epoch_time, plain_epoch_time, random_images, seconds
-from experiments.runs import HERE
 
 SGD = partial(torch.optim.SGD, lr=0.01, momentum=0.9)
 ON_GPU = {"images": 50_000, "epochs": 200, "runs": 8, "photos": 3200, "side": 448}
@@ -38,8 +38,6 @@ def plain_run_time(images: int, epochs: int) -> float:
 
 def sweep_time(options: argparse.Namespace, runs: int, *more: str) -> float:
     """The seconds for each run, from the command to the table."""
-    np.savez("images.npz", **random_images(options.images))
-    np.savez("test.npz", **random_images(options.images // 5))
     data = ["--data=Arrays", "--data.train=images.npz", "--data.test=test.npz", "--data.val_fraction=0"]
     common = [*data, "--data.flip=true", f"--trainer.max_epochs={options.epochs}"]
     column = ["--model=MentorNet", f"--model.noise_rate={NOISE_RATE}"]
@@ -63,10 +61,12 @@ def resnet(options: argparse.Namespace) -> tuple[float, float]:
     """An epoch of GRIP after the first, with the paper's batches, crops and optimiser."""
     write_photos(Path("photos"), sources(None), (640, 480), options.photos)
     loop = plain.GRIP(plain.Photos("photos", options.side), DEVICE, NOISE_RATE)
-    loop.networks[0], loop.batch_size = resnet50(num_classes=10).to(DEVICE), 32
+    loop.networks[0] = resnet50(num_classes=10).to(DEVICE)
+    loop.batch_size = 32
     loop.optimizer = SGD(loop.networks.parameters())
     loop.epoch()
-    theirs, side = seconds(loop.epoch), options.side
+    theirs = seconds(loop.epoch)
+    side = options.side
     data = lnoise.ImageFolder(
         "photos", image_size=side, resize=side, min_crop_area=None, val_fraction=0, cache_dir=Path("cache")
     )
@@ -84,6 +84,8 @@ def main() -> None:
     warnings.simplefilter("ignore")
     print("| Seconds | Plain | lnoise | Ratio |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        np.savez("images.npz", **random_images(options.images))
+        np.savez("test.npz", **random_images(options.images // 5))
         for name in options.only:
             theirs, ours = parts[name](options)
             print(f"| {name} | {theirs:.1f} | {ours:.1f} | {theirs / ours:.2f} |", flush=True)

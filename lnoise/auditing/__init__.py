@@ -1,3 +1,1 @@
-"""Finding wrong labels and out-of-set images from features. `lnoise.audit` and Triage are built on it."""
-
-DEFAULT_ENCODER, DEFAULT_SIZE = "vit_small_patch14_dinov2.lvd142m", 112
+"""The audit as a job: open the input, embed it, judge it, and write the results."""

@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING, Any, Union
 
 import numpy as np
 import torch
-from torch import Tensor
 
+from lnoise.core.feed import Labelled
+from lnoise.core.samples import Samples
 from lnoise.errors import require
-from lnoise.feed import Feed
-from lnoise.npz import named_arrays, numbered
-from lnoise.report.catalogue import by_split
+from lnoise.storage.npz import named_arrays, numbered
 
 if TYPE_CHECKING:
     from lnoise.data.base import NoisyData
@@ -23,12 +22,10 @@ Source = Union[str, Path, Mapping[str, Any], "NoisyData"]
 BATCH_SIZE = 256
 
 
-class FeatureFeed(Feed):
+class Features(Labelled):
     """A user's own embeddings, in the place of images."""
 
-    has_pictures = False
-
-    def __init__(self, arrays: Mapping[str, Any], where: str, like: "FeatureFeed | None" = None) -> None:
+    def __init__(self, arrays: Mapping[str, Any], where: str, like: "Features | None" = None) -> None:
         for key in ("features", "labels"):
             require(key in arrays, f"{where} must hold `{key}`, but holds {', '.join(arrays)}")
         features = np.asarray(arrays["features"])
@@ -43,43 +40,36 @@ class FeatureFeed(Feed):
         given = np.asarray(arrays["labels"])
         require(len(np.atleast_1d(given)) == len(features), f"{where} has {len(features)} rows but {given.size} labels")
         labels, self.classes = numbered(given, arrays.get("classes"), like.classes if like else None, where)
-        self.labels, self.index = torch.from_numpy(labels), torch.arange(len(labels))
-
-    def read(self, index: Tensor, boxes: Tensor | None = None) -> Tensor:
-        return self.features[index]
-
-    def fingerprint(self) -> dict[str, int]:
-        return self._label_fingerprint()
+        self.labels = torch.from_numpy(labels)
+        self.index = torch.arange(len(labels))
 
 
-def open_input(source: Source, test: Any, size: int, **options: Any) -> tuple[dict[str, Feed], dict[str, Feed]]:
-    """The parts of the training input, and any validation and test sets that come with it, by split.
-
-    `options` are those of the DataModule.
-    """
+def open_input(source: Source, test: Any, size: int, **options: Any) -> Samples[Labelled]:
+    """`options` are those of the DataModule."""
     if not isinstance(source, str | os.PathLike | Mapping):
         require(test is None, "give the test set to the DataModule")
-        return _feeds(source)
+        return _samples_of(source)
     common: dict[str, Any] = {"val_fraction": 0, "batch_size": BATCH_SIZE, "crop": False}
-    if isinstance(source, Mapping) or _is_npz(Path(source)):
-        (arrays, where), tests = named_arrays(source), [] if test is None else [named_arrays(test)]
+    if isinstance(source, Mapping) or is_npz(Path(source)):
+        (arrays, where) = named_arrays(source)
+        tests = [] if test is None else [named_arrays(test)]
         require({"images", "features"} & set(arrays), f"{where} must hold `labels`, and `images` or `features`")
         if "images" in arrays and "features" not in arrays:
-            return _feeds(_data().Arrays(arrays, tests[0][0] if tests else None, **common))
-        train = FeatureFeed(arrays, where)
-        return by_split(train, None, [FeatureFeed(*arrays, like=train) for arrays in tests])
+            return _samples_of(_data().Arrays(arrays, tests[0][0] if tests else None, **common))
+        train = Features(arrays, where)
+        return Samples(train, None, [Features(*arrays, like=train) for arrays in tests], train.classes or [])
     path = Path(source)
     common |= {"image_size": size, "cache_dir": options.pop("cache_dir")}
     if path.is_dir():
         require(
             test is None, f"for a folder, put the test images in {path / 'test'} and the others in {path / 'train'}"
         )
-        return _feeds(_data().ImageFolder(path, **common))
+        return _samples_of(_data().ImageFolder(path, **common))
     require(path.exists(), f"there is no file or folder {path}")
-    return _feeds(_data().ImageList(path, test, **options, **common))
+    return _samples_of(_data().ImageList(path, test, **options, **common))
 
 
-def _is_npz(path: Path) -> bool:
+def is_npz(path: Path) -> bool:
     return path.suffix.lower() in (".npz", ".npy") or (zipfile.is_zipfile(path) and path.suffix.lower() != ".xlsx")
 
 
@@ -88,5 +78,5 @@ def _data() -> Any:
     return import_module("lnoise.data")
 
 
-def _feeds(data: "NoisyData") -> tuple[dict[str, Feed], dict[str, Feed]]:
-    return by_split(data.train_set, data.val_set, data.test_sets)
+def _samples_of(data: "NoisyData") -> Samples[Labelled]:
+    return Samples(data.train_set, data.val_set, data.test_sets, data.classes)

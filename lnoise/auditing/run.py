@@ -7,19 +7,18 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from lnoise import files, ranks, run_folder
-from lnoise.auditing import DEFAULT_ENCODER, DEFAULT_SIZE, duplicates
-from lnoise.auditing.encoder import Encoder
-from lnoise.auditing.inputs import FeatureFeed, Source, open_input
-from lnoise.auditing.neighbours import nearest
-from lnoise.auditing.sorting import require_sortable, sort_samples
+from lnoise.auditing.inputs import Features, Source, open_input
+from lnoise.core import ranks
+from lnoise.core.defaults import DEFAULT_ENCODER, DEFAULT_ENCODER_SIZE
+from lnoise.core.feed import Feed, Labelled
+from lnoise.detection.duplicates import find_duplicates
+from lnoise.detection.neighbours import nearest
+from lnoise.detection.sorting import require_sortable, sort_samples
+from lnoise.detection.verdicts import from_posterior
 from lnoise.errors import require
-from lnoise.feed import Feed
-from lnoise.report import issues
-from lnoise.report.catalogue import Catalogue, rows_of
-from lnoise.report.page import write_page
-
-FORMAT_VERSION = 1
+from lnoise.networks.encoder import Encoder
+from lnoise.report.results import Results
+from lnoise.storage import run_folder
 
 
 def audit(
@@ -28,10 +27,10 @@ def audit(
     *,
     test: Any = None,
     encoder: str = DEFAULT_ENCODER,
-    image_size: int = DEFAULT_SIZE,
+    image_size: int = DEFAULT_ENCODER_SIZE,
     root: str | Path | None = None,
     ignore_case: bool | None = None,
-    cache_dir: Path | None = None,
+    cache_dir: Path | str | None = None,
     device: str | None = None,
     show_progress: bool = True,
 ) -> pd.DataFrame:
@@ -56,58 +55,28 @@ def audit(
     if out is not None:
         run_folder.require_writable(Path(out))
     embedder = Encoder(encoder, image_size, _device(device), cache_dir)
-    parts, others = open_input(path, test, image_size, root=root, ignore_case=ignore_case, cache_dir=cache_dir)
-    classes = parts["train"].classes or []
-    labels = torch.cat([feed.labels[feed.index].cpu() for feed in parts.values()])
+    samples = open_input(path, test, image_size, root=root, ignore_case=ignore_case, cache_dir=cache_dir)
+    labels = samples.labels
     require(len(labels.unique()) >= 2, "the data has only one class; an audit needs two or more")
-    require_sortable(len(labels), len(classes))
+    require_sortable(len(labels), len(samples.classes))
+
     with ranks.alone():
-        features, *more = (
-            torch.cat([_features(feed, embedder, show_progress) for feed in feeds])
-            for feeds in (parts.values(), *([feed] for feed in others.values()))
-        )
+        features = torch.cat([_features(part, embedder, show_progress) for part in samples.parts.values()])
+        other_features = [_features(part, embedder, show_progress) for part in samples.others.values()]
+
     neighbours = nearest(features)
-    truth = sort_samples(features, labels, len(classes), neighbours)
-    catalogue = Catalogue(parts, others, classes)
-    table = catalogue.complete(issues.from_posterior(truth, labels, classes))
+    truth = sort_samples(features, labels, len(samples.classes), neighbours)
+    duplicates = find_duplicates(samples, features, neighbours.originals, other_features)
 
-    rows = pd.concat(
-        [rows_of(feed, "train") for feed in parts.values()] + [rows_of(feed, split) for split, feed in others.items()]
-    )
-    catalogue.group_copies(rows["index"].to_numpy()[: len(labels)], neighbours.originals.numpy())
-    copies = (nearest(torch.cat([features, *more]), 10) if more else neighbours).originals
-    conflicts = duplicates.conflicts(rows.reset_index(drop=True), copies.numpy())
-    catalogue.leaked = duplicates.leaked(conflicts)
-
-    uses_encoder = not isinstance(parts["train"], FeatureFeed)
-    summary = {
-        "format": FORMAT_VERSION,
-        "method": "audit",
-        "encoder": {"name": encoder, "image_size": image_size} if uses_encoder else None,
-        "classes": classes,
-        "samples": len(labels),
-        **issues.estimates(table),
-        **catalogue.counts(table),
-        "duplicates": conflicts.drop_duplicates("group")["reason"].value_counts().to_dict(),
-    }
+    results = Results(samples, from_posterior(truth, labels, samples.classes), duplicates)
+    used = {"name": encoder, "image_size": image_size} if isinstance(samples.train, Feed) else None
+    summary = results.summary("audit", {"encoder": used, "samples": len(labels)})
     if out is not None:
-        folder = run_folder.claim(Path(out), marker="summary.json")
-        files.write_json(folder / "summary.json", summary)
-        files.write_csv(folder / "label_issues.csv", table)
-        files.write_csv(folder / "cleaned.csv", catalogue.cleaned(table))
-        files.write_csv(folder / "duplicates.csv", conflicts)
-        write_page(folder / "report.html", table, summary, catalogue, duplicates=conflicts)
-        table.attrs["folder"] = str(folder)
-    table.attrs["summary"] = summary
-    return table
-
-
-def estimate_noise_rate(feed: Feed, num_classes: int, device: torch.device, show_progress: bool) -> float:
-    """The share of `feed` that an audit flags."""
-    require_sortable(len(feed.index), num_classes)
-    labels = feed.labels[feed.index].cpu()
-    truth = sort_samples(Encoder(device=device).features(feed, show_progress), labels, num_classes)
-    return float(issues.is_flagged(truth, labels).float().mean())
+        folder = run_folder.claim(Path(out), marker="label_issues.csv")
+        results.write(folder, summary)
+        results.table.attrs["folder"] = str(folder)
+    results.table.attrs["summary"] = summary
+    return results.table
 
 
 def _device(name: str | None) -> torch.device | None:
@@ -118,5 +87,8 @@ def _device(name: str | None) -> torch.device | None:
     return None if name is None else torch.device(name)
 
 
-def _features(feed: Feed, encoder: Encoder, show_progress: bool) -> Tensor:
-    return feed.features if isinstance(feed, FeatureFeed) else encoder.features(feed, show_progress)
+def _features(part: Labelled, encoder: Encoder, show_progress: bool) -> Tensor:
+    if isinstance(part, Features):
+        return part.features
+    assert isinstance(part, Feed)
+    return encoder.features(part, show_progress)

@@ -1,7 +1,6 @@
 """Callbacks that drive a method's phases, and that write a run's results."""
 
-from lnoise.callbacks.correction_switch import CorrectionSwitch
-from lnoise.callbacks.first_phase import FirstPhaseCheckpoint
+from lnoise.callbacks.correction.switch import CorrectionSwitch, FirstPhaseCheckpoint
 from lnoise.callbacks.predictions import PredictionWriter
 from lnoise.callbacks.results import RunResults
 from lnoise.callbacks.selection_metrics import SelectionMetrics

@@ -1,8 +1,14 @@
-from typing import Any
+from typing import TYPE_CHECKING
 
-from lightning import Callback
+from lightning import Callback, Trainer
 
+from lnoise.core.figures import log_figures
+from lnoise.core.lightning_internals import datamodule_of
+from lnoise.core.truth import truth_of
 from lnoise.functional.selection import masked_mean
+
+if TYPE_CHECKING:
+    from lnoise.methods import Method
 
 
 class SelectionMetrics(Callback):
@@ -11,14 +17,14 @@ class SelectionMetrics(Callback):
     Precision is the share of kept samples that are clean; recall is the share of clean samples that are kept.
     """
 
-    def on_train_epoch_end(self, trainer: Any, method: Any) -> None:
-        if "kept" not in method.bank:
+    def on_train_epoch_end(self, trainer: Trainer, method: "Method") -> None:
+        if not method.sample_record.selects:
             return
         index = method.feed.index.cpu()
-        kept = method.bank["kept"].cpu()[index]
-        values = {"kept_fraction": kept.float().mean()}
-        if (truth := getattr(trainer.datamodule, "truth", None)) is not None:
+        kept = method.sample_record.kept.cpu()[index]
+        figures = {"kept_fraction": kept.float().mean()}
+        if truth := truth_of(datamodule_of(trainer)):
             clean = ~truth.corrupted.cpu()[index]
-            values["selection_precision"] = masked_mean(clean.float(), kept)
-            values["selection_recall"] = masked_mean(kept.float(), clean)
-        method.report(values)
+            figures["selection_precision"] = masked_mean(clean.float(), kept)
+            figures["selection_recall"] = masked_mean(kept.float(), clean)
+        log_figures(method, figures)

@@ -1,17 +1,26 @@
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
-from lightning import Callback, Trainer
-from torch import Tensor
+from lightning import Trainer
 
-from lnoise.bank import Bank
+from lnoise.callbacks.phase import Phase
+from lnoise.core.lightning_internals import datamodule_of
+from lnoise.core.truth import truth_of
 from lnoise.errors import require_range
+from lnoise.functional.soft_labels import next_soft_labels
+from lnoise.report.sections import Section, soft_label_matrix
+
+if TYPE_CHECKING:
+    from lnoise.methods import Method
+
+MAX_LISTED_CLASSES = 100
 
 
-class SoftLabelEMA(Callback):
+class SoftLabelEMA(Phase):
     """Turns each epoch's correct predictions into the classes' soft labels (GRIP's Eq. 2 and 3).
 
-    They are in the method's `bank["soft_labels"]`, one class to a row.
+    The method adds those predictions to `bank["prediction_sums"]`, and finds the soft labels in `bank["soft_labels"]`,
+    one class to a row.
 
     Args:
         momentum: m, the share of a soft label that carries over to the next epoch.
@@ -21,26 +30,28 @@ class SoftLabelEMA(Callback):
         require_range("momentum", momentum, 0, 1)
         self.momentum = momentum
 
-    def on_train_epoch_start(self, trainer: Trainer, method: Any) -> None:
+    def on_fit_start(self, trainer: Trainer, method: "Method") -> None:
+        method.bank.reserve("SoftLabelEMA", "prediction_sums", "soft_labels", "warm_soft_labels")
+
+    def on_train_epoch_start(self, trainer: Trainer, method: "Method") -> None:
         zeros = torch.zeros(method.num_classes, method.num_classes, device=method.device)
-        method.bank["prediction_sums"] = zeros
+        method.bank.put("prediction_sums", zeros)
         if method.epoch == 0:
-            method.bank["soft_labels"] = zeros.clone()
+            method.bank.put("soft_labels", zeros.clone())
 
-    def on_train_epoch_end(self, trainer: Trainer, method: Any) -> None:
+    def on_train_epoch_end(self, trainer: Trainer, method: "Method") -> None:
         bank = method.bank
-        bank["soft_labels"] = next_soft_labels(bank["soft_labels"], bank["prediction_sums"], self.momentum)
+        bank.put("soft_labels", next_soft_labels(bank["soft_labels"], bank["prediction_sums"], self.momentum))
         if getattr(method, "warming_up", False):
-            bank["warm_soft_labels"] = bank["soft_labels"].clone()
+            bank.put("warm_soft_labels", bank["soft_labels"].clone())
 
+    def findings(self, method: "Method") -> dict[str, Any]:
+        """The soft labels after a warm-up, beside the injected noise that they should resemble."""
+        truth = truth_of(datamodule_of(method.trainer))
+        after_warm_up = method.bank.get("warm_soft_labels")
+        if truth is None or after_warm_up is None or method.num_classes > MAX_LISTED_CLASSES:
+            return {}
+        return {"noise_matrix": truth.matrix(method.feed).tolist(), "soft_labels_after_warm_up": after_warm_up.tolist()}
 
-def collect_predictions(bank: Bank, probabilities: Tensor, labels: Tensor) -> None:
-    """Add the predictions that agree with their labels to this epoch's sums."""
-    bank["prediction_sums"].index_add_(0, labels, probabilities * (probabilities.argmax(1) == labels)[:, None])
-
-
-def next_soft_labels(previous: Tensor, sums: Tensor, momentum: float) -> Tensor:
-    """A class with no correct prediction keeps its row, or is uniform if it has none yet."""
-    totals, has_previous = sums.sum(1, keepdim=True), previous.sum(1, keepdim=True) > 0
-    current = torch.where(totals > 0, sums / totals, torch.where(has_previous, previous, 1 / len(sums)))
-    return torch.where(has_previous, momentum * previous + (1 - momentum) * current, current)
+    def report_sections(self, method: "Method") -> list[Section]:
+        return [soft_label_matrix(method.bank["soft_labels"])]

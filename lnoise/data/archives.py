@@ -24,7 +24,8 @@ SIZES = {
 
 def unpacked(root: Path, folder: str, url: str, wanted: Callable[[str], bool] = lambda _: True) -> Path:
     """`root/folder`. If it is missing it is unpacked from its archive in `root`, which is downloaded if need be."""
-    target, archive = root / folder, root / url.rpartition("/")[2]
+    target = root / folder
+    archive = root / url.rpartition("/")[2]
     if not target.is_dir():
         with downloading(archive):
             if not target.is_dir():

@@ -12,7 +12,7 @@ from lnoise.data.corpus import Corpus, corpus_of
 from lnoise.data.split import Loader
 from lnoise.errors import require
 
-Source = Path | Mapping[str, Any]
+Source = Path | Mapping[str, Any] | str
 
 
 class Arrays(NoisyData):
@@ -32,11 +32,13 @@ class Arrays(NoisyData):
         train: Source | None = None,
         test: Source | None = None,
         predict: Source | None = None,
-        root: Path = Path("data"),
+        root: Path | str = Path("data"),
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.train, self.test, self.predict = (Path(s) if isinstance(s, str) else s for s in (train, test, predict))
+        self.train = train
+        self.test = test
+        self.predict = predict
         self.root = Path(root)
 
     def load_train(self) -> Corpus:

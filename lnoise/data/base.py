@@ -14,12 +14,15 @@ from lightning.pytorch.utilities import rank_zero_info
 from torch import Tensor
 from torchvision.transforms.v2 import Normalize
 
-from lnoise import ranks, seeds, specs
-from lnoise.data.corpus import Corpus, Truth
+from lnoise.core import ranks, seeds
+from lnoise.core.truth import Truth
+from lnoise.data.corpus import Corpus
 from lnoise.data.holdout import held_out
 from lnoise.data.noise import Noise
+from lnoise.data.photos.reader import PhotoReader
 from lnoise.data.split import Loader, Split
 from lnoise.errors import require, require_range
+from lnoise.storage import specs
 
 
 class NoisyData(LightningDataModule):
@@ -64,13 +67,20 @@ class NoisyData(LightningDataModule):
         require(0 <= val_fraction < 1, f"val_fraction must be at least 0 and below 1, not {val_fraction}")
         self.noise = [] if noise is None else [noise] if isinstance(noise, Noise) else list(noise)
         require(all(isinstance(kind, Noise) for kind in self.noise), "`noise` takes objects such as Symmetric(0.4)")
-        self.batch_size, self.val_fraction, self.max_per_class = batch_size, val_fraction, max_per_class
+        self.batch_size = batch_size
+        self.val_fraction = val_fraction
+        self.max_per_class = max_per_class
         self.seed = int(os.environ.get("PL_GLOBAL_SEED", 0)) if seed is None else seed
-        self.crop, self.flip = crop, flip
-        self.with_index, self.normalize, self.device = with_index, normalize, torch.device(device)
-        self.transform, self.eval_transform = transform, eval_transform
+        self.crop = crop
+        self.flip = flip
+        self.with_index = with_index
+        self.normalize = normalize
+        self.device = torch.device(device)
+        self.transform = transform
+        self.eval_transform = eval_transform
         arguments = specs.constructor_arguments(inspect.currentframe(), NoisyData) | {"seed": self.seed}
         self.description = {"class_path": specs.path_of(type(self)), "init_args": arguments}
+        self.reader = PhotoReader()
         self._truth: Truth | None = None
 
     @abstractmethod
@@ -99,7 +109,7 @@ class NoisyData(LightningDataModule):
             if split is not None:
                 split.to(self.device)
 
-    def adapt_to(self, model: Any) -> None:
+    def adapt_to(self, model: object) -> None:
         """Take from the model whatever the user has left open."""
 
     def forget(self) -> None:
@@ -110,6 +120,7 @@ class NoisyData(LightningDataModule):
     @cached_property
     def _corpus(self) -> Corpus:
         corpus = self.load_train()
+        corpus.reader = self.reader
         if self.max_per_class is not None:
             rng = seeds.generator(self.seed, seeds.SUBSET)
             corpus.used = np.sort(np.concatenate([rng.permutation(c)[: self.max_per_class] for c in corpus.by_class()]))
@@ -140,9 +151,11 @@ class NoisyData(LightningDataModule):
     @cached_property
     def train_set(self) -> Split:
         positions = np.setdiff1d(self._corpus.used, self._held_out)
-        flip, augments = self.flips_by_default if self.flip is None else self.flip, self.transform is None
+        flip = self.flips_by_default if self.flip is None else self.flip
+        augments = self.transform is None
         split = self._split(self._corpus, positions, self.crop and augments, flip and augments)
-        split.noise_rate, split.transform = self._truth.expected_rate if self._truth else None, self.transform
+        split.noise_rate = self._truth.expected_rate if self._truth else None
+        split.transform = self.transform
         return split
 
     @cached_property
@@ -162,7 +175,8 @@ class NoisyData(LightningDataModule):
 
     def _evaluation_split(self, corpus: Corpus) -> Split:
         # Noise may have held the last classes out.
-        positions, corpus.classes = corpus.used[corpus.labels[corpus.used] < self.num_classes], self.classes
+        positions = corpus.used[corpus.labels[corpus.used] < self.num_classes]
+        corpus.classes = self.classes
         return self._split(corpus, positions)
 
     @property

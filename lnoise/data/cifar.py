@@ -17,7 +17,7 @@ class _CIFAR(NoisyData):
 
     source: str
 
-    def __init__(self, root: Path = Path("data"), **kwargs: Any) -> None:
+    def __init__(self, root: Path | str = Path("data"), **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.root = Path(root)
 

@@ -1,20 +1,16 @@
 """A labelled set of images on its way from the disk, through the noise, to its splits."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from lnoise.data.images import ArrayImages, Images
+from lnoise.data.photos.reader import PhotoReader
 from lnoise.errors import require
-from lnoise.feed import Feed
-from lnoise.npz import as_pixels, named_arrays, numbered
-
-NO_CLASS = -1
+from lnoise.storage.npz import as_pixels, named_arrays, numbered
 
 
 @dataclass
@@ -31,6 +27,7 @@ class Corpus:
         unreadable: The given label's name for each position whose image cannot be used.
         groups: A number per sample; those that share one stay on one side of the validation split.
         root: Where data sets are kept, for noise that needs another.
+        reader: What opens a folder of images, for noise that needs one.
     """
 
     images: Images
@@ -39,6 +36,7 @@ class Corpus:
     name: str = ""
     root: Path = Path("data")
     groups: np.ndarray | None = None
+    reader: PhotoReader = field(default_factory=PhotoReader)
     unreadable: dict[int, str] = field(init=False)
     input_classes: list[str] = field(init=False)
     used: np.ndarray = field(init=False)
@@ -48,10 +46,13 @@ class Corpus:
     expectations: int = field(init=False, default=0)
 
     def __post_init__(self) -> None:
-        self.labels, self.input_classes = self.labels.astype(np.int64), self.classes
+        self.labels = self.labels.astype(np.int64)
+        self.input_classes = self.classes
         self.unreadable = dict.fromkeys(self.images.unreadable, "")
-        self.used, self.true_labels = np.delete(np.arange(len(self.labels)), list(self.unreadable)), self.labels.copy()
-        self.damaged, self.risk = np.zeros(len(self.labels), bool), np.zeros(len(self.labels))
+        self.used = np.delete(np.arange(len(self.labels)), list(self.unreadable))
+        self.true_labels = self.labels.copy()
+        self.damaged = np.zeros(len(self.labels), bool)
+        self.risk = np.zeros(len(self.labels))
 
     def by_class(self) -> list[np.ndarray]:
         """The used positions of each given label."""
@@ -73,31 +74,9 @@ def unlabelled_corpus(images: Images) -> Corpus:
     return Corpus(images, np.zeros(len(images)), [])
 
 
-@dataclass(frozen=True)
-class Truth:
-    """What the injected noise did, by sample index. It is for metrics alone; no method reads it."""
-
-    labels: Tensor
-    corrupted: Tensor
-    expected_rate: float | None
-    realised_rate: float
-
-    @property
-    def out_of_set(self) -> Tensor:
-        return self.labels == NO_CLASS
-
-    def to(self, device: torch.device) -> "Truth":
-        return replace(self, labels=self.labels.to(device), corrupted=self.corrupted.to(device))
-
-    def matrix(self, feed: Feed) -> Tensor:
-        """For each given label of `feed`, the share of its images that is truly of each class."""
-        index, classes = feed.index.cpu(), len(feed.classes or ())
-        given, true = feed.labels.cpu()[index], self.labels.cpu()[index]
-        counts = (given * classes + true)[true != NO_CLASS].bincount(minlength=classes**2).view(classes, classes)
-        return counts / given.bincount(minlength=classes).clamp(min=1)[:, None]
-
-
-def corpus_of(source: Path | Mapping[str, Any], classes: list[str] | None = None, labelled: bool = True) -> Corpus:
+def corpus_of(
+    source: Path | str | Mapping[str, Any], classes: list[str] | None = None, labelled: bool = True
+) -> Corpus:
     """Check arrays and put them in one form. Given `classes`, the labels are made to number those."""
     arrays, where = named_arrays(source)
     for key in ("images", "labels") if labelled else ("images",):

@@ -16,10 +16,11 @@ from lnoise.data.photo_data import PhotoData
 from lnoise.data.photos.decode import UnreadableError, decode, pixels_of, resized
 from lnoise.data.photos.origins import Origin
 from lnoise.errors import InputError, require
-from lnoise.npz import as_pixels, numbered
+from lnoise.storage.npz import as_pixels, numbered
 
 SMALL_SIDE = 64
-IMAGE_KEYS, LABEL_KEYS = ("image", "img"), ("label", "labels", "fine_label")
+IMAGE_KEYS = ("image", "img")
+LABEL_KEYS = ("label", "labels", "fine_label")
 # A user's data set may hold a file handle that threads cannot share.
 _ONE_READER = threading.Lock()
 
@@ -67,7 +68,8 @@ class FromDatasets(PhotoData):
     def _corpus_of(self, items: "_Items", classes: list[str] | None, where: str) -> Corpus:
         images: Images = self.photos(items) if self._small_size is None else items.as_array(self._small_size)
         readable = np.setdiff1d(np.arange(len(images)), list(images.unreadable))
-        labels, given = np.zeros(len(images), np.int64), np.array([items.labels[p] for p in readable.tolist()])
+        labels = np.zeros(len(images), np.int64)
+        given = np.array([items.labels[p] for p in readable.tolist()])
         labels[readable], names = numbered(given, self._names or items.class_names(), classes, where)
         return Corpus(images, labels, names)
 
@@ -89,7 +91,9 @@ class _Items(Origin):
     def __init__(self, dataset: Any, image_keys: tuple[str, ...], label_keys: tuple[str, ...]) -> None:
         require(not isinstance(dataset, Mapping), "give FromDatasets one split, such as dataset['train']")
         require(hasattr(dataset, "__len__") and len(dataset), "FromDatasets needs a data set with a length above 0")
-        self.dataset, self.image_keys, self.label_keys = dataset, image_keys, label_keys
+        self.dataset = dataset
+        self.image_keys = image_keys
+        self.label_keys = label_keys
         self.keys = np.arange(len(dataset), dtype=np.uint64)
         self.labels: list[Any] = [None] * len(dataset)
 

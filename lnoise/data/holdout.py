@@ -20,7 +20,8 @@ def _whole_groups(corpus: Corpus, groups: np.ndarray, fraction: float, rng: np.r
     order = np.argsort(groups, kind="stable")
     members = np.split(corpus.used[order], np.flatnonzero(np.diff(groups[order])) + 1)
     remaining = np.bincount(corpus.labels[corpus.used])
-    wanted, chosen = fraction * len(corpus.used), [corpus.used[:0]]
+    wanted = fraction * len(corpus.used)
+    chosen = [corpus.used[:0]]
     for group in (members[number] for number in rng.permutation(len(members))):
         # A group may overshoot by half its size, and the first by more, so that there is a split at all.
         if wanted <= 0 or (len(group) > 2 * wanted and len(chosen) > 1):

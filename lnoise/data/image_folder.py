@@ -25,7 +25,7 @@ class ImageFolder(PhotoData):
             takes the place of `val_fraction`.
     """
 
-    def __init__(self, root: Path, **kwargs: Any) -> None:
+    def __init__(self, root: Path | str, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.root = Path(root)
 

@@ -34,20 +34,22 @@ class ImageList(PhotoData):
 
     def __init__(
         self,
-        train: Path | None = None,
-        test: Path | None = None,
-        predict: Path | None = None,
-        root: Path | None = None,
+        train: Path | str | None = None,
+        test: Path | str | None = None,
+        predict: Path | str | None = None,
+        root: Path | str | None = None,
         ignore_case: bool | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.train, self.test, self.predict, self.root = (p and Path(p) for p in (train, test, predict, root))
+        self.train, self.test, self.predict, self.root = (
+            Path(path) if path else None for path in (train, test, predict, root)
+        )
         self.ignore_case = ignore_case
 
     def _photos(self, file: Path, rows: list[Row]) -> Photos:
         root = self.root or file.parent
-        paths = [row.path for row in rows]
+        paths = [_with_slashes(root, row.path) for row in rows]
         exists = any((root / path).exists() for path in paths)
         require(
             exists, f"no file of {file} exists, such as {root / paths[0]}; the option `root` says where its paths start"
@@ -97,7 +99,8 @@ class ImageList(PhotoData):
         if self.test is None:
             return [corpus] if (corpus := self._part("test", classes)) else []
         rows = read_rows(self.test)
-        names, positions = self._names(rows, classes), np.arange(len(rows))
+        names = self._names(rows, classes)
+        positions = np.arange(len(rows))
         return [named_corpus(self._photos(self.test, rows), names, positions, classes, str(self.test))]
 
     def predict_dataloader(self) -> Loader:
@@ -118,8 +121,14 @@ def _groups(rows: list[Row]) -> np.ndarray | None:
     links = [
         (number, first.setdefault(key, number))
         for number, row in enumerate(rows)
-        for key in ((False, row.path), (True, _loosely(row.group)))
+        for key in ((False, row.path.replace("\\", "/")), (True, _loosely(row.group)))
         if key[1]
     ]
     count, groups = connected_components(coo_array((np.ones(len(links)), np.array(links).T), (len(rows), len(rows))))
     return groups if count < len(rows) else None
+
+
+def _with_slashes(root: Path, path: str) -> str:
+    """A backslash separates folders, as on Windows, unless it is part of a file's name."""
+    slashed = path.replace("\\", "/")
+    return path if slashed != path and (root / path).exists() and not (root / slashed).exists() else slashed

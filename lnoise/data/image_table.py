@@ -10,7 +10,7 @@ from charset_normalizer import from_bytes
 
 from lnoise.data.photos.listing import class_name
 from lnoise.errors import require
-from lnoise.files import FORMULA_START
+from lnoise.storage.files import FORMULA_START
 
 # In order of preference, where a table has several.
 HEADERS = {
@@ -36,7 +36,8 @@ def read_rows(file: Path, labelled: bool = True) -> list[Row]:
     require(file.is_file(), f"there is no file {file}")
     decoded = from_bytes(file.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
     require(decoded is not None and "\0" not in str(decoded), f"{file} is not text; save it as CSV in UTF-8")
-    text, needed = str(decoded), {"path", "label"} if labelled else {"path"}
+    text = str(decoded)
+    needed = {"path", "label"} if labelled else {"path"}
     tops = {delimiter: _table(text[:65536], delimiter)[:MAX_TITLE_ROWS] for delimiter in DELIMITERS}
     headers = [
         (d, line, _columns(cells)) for d, top in tops.items() for line, cells in top if needed <= set(_columns(cells))
@@ -47,7 +48,9 @@ def read_rows(file: Path, labelled: bool = True) -> list[Row]:
         # The first row must be a sample, not a header with other names.
         fitting = [d for d, top in tops.items() if top and len(top[0][1]) == len(needed) and "." in top[0][1][0]]
         require(fitting, f"{file} needs a header with the columns {' and '.join(sorted(needed, reverse=True))}")
-        delimiter, header_line, columns = fitting[0], 0, {"path": 0, "label": 1}
+        delimiter = fitting[0]
+        header_line = 0
+        columns = {"path": 0, "label": 1}
     table = _table(text, delimiter)
     header = next((cells for line, cells in table if line == header_line), [""] * len(needed))
     rows = [
@@ -62,7 +65,8 @@ def read_rows(file: Path, labelled: bool = True) -> list[Row]:
 
 def _table(text: str, delimiter: str) -> list[tuple[int, list[str]]]:
     """The rows that hold anything, each with its line number and without empty cells at its end."""
-    reader, table = csv.reader(StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True), []
+    reader = csv.reader(StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    table = []
     try:
         for cells in reader:
             cells = [cell.strip().lstrip("\ufeff") for cell in cells]
@@ -94,4 +98,4 @@ def _row(file: Path, line: int, cells: list[str], columns: dict[str, int], width
     label, group = (re.sub(r"^(\d+)[.,]0+$", r"\1", " ".join(class_name(text).split())) for text in (label, group))
     # Undoes `as_text`.
     path = re.sub(r"\\u(dc[89a-f][0-9a-f])", lambda match: chr(int(match[1], 16)), path)
-    return Row(line, path.replace("\\", "/"), label, group, split.lower())
+    return Row(line, path, label, group, split.lower())

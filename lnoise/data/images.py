@@ -9,10 +9,10 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from lnoise import speed
-from lnoise.feed import checksum
+from lnoise.core import hardware
+from lnoise.core.feed import checksum
+from lnoise.core.view import View
 from lnoise.functional.warp import warp
-from lnoise.view import View
 
 Damage = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 
@@ -75,7 +75,8 @@ class ArrayImages(Images):
 
     def __init__(self, pixels: np.ndarray) -> None:
         self.pixels = torch.from_numpy(pixels)
-        self.view, self.unreadable = View(*pixels.shape[1:3]), {}
+        self.view = View(*pixels.shape[1:3])
+        self.unreadable = {}
         self._shared = True
 
     def __len__(self) -> int:
@@ -97,7 +98,8 @@ class ArrayImages(Images):
         return torch.stack([left, top, left + 1, top + 1], dim=1)
 
     def replace(self, positions: np.ndarray, pool: Images, chosen: np.ndarray) -> None:
-        pixels, (height, width) = self._own_pixels(), self.pixels.shape[1:3]
+        pixels = self._own_pixels()
+        (height, width) = self.pixels.shape[1:3]
         for position, choice in zip(positions, chosen, strict=True):
             pixels[position] = pool.picture(choice).resize((width, height))
 
@@ -111,13 +113,14 @@ class ArrayImages(Images):
     def _own_pixels(self) -> np.ndarray:
         # The array may be the user's, which is never changed.
         if self._shared:
-            self.pixels, self._shared = self.pixels.clone(), False
+            self.pixels = self.pixels.clone()
+            self._shared = False
         return self.pixels.numpy()
 
     def checksum(self) -> int:
         return checksum(self.pixels)
 
     def to(self, device: torch.device) -> None:
-        if device != self.device and speed.fits_on(device, self.pixels.nbytes):
+        if device != self.device and hardware.fits_on(device, self.pixels.nbytes):
             self.pixels = self.pixels.to(device)
             self.device = self.pixels.device

@@ -1,24 +1,22 @@
 """What the DataModules for photos share."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from lightning.pytorch.utilities import rank_zero_warn
 
+from lnoise.core.view import SizedModel, View
 from lnoise.data.base import NoisyData
 from lnoise.data.corpus import Corpus, unlabelled_corpus
-from lnoise.data.photos.cache import Cache
-from lnoise.data.photos.listing import image_files, labelled_files
+from lnoise.data.photos.listing import labelled_files
 from lnoise.data.photos.origins import Files, Origin
+from lnoise.data.photos.reader import PhotoReader, default_workers
 from lnoise.data.photos.store import Photos
 from lnoise.data.split import Loader
 from lnoise.errors import require, require_range
-from lnoise.files import cache_folder
-from lnoise.npz import numbered
-from lnoise.view import View
+from lnoise.storage.files import cache_folder
+from lnoise.storage.npz import numbered
 
 DEFAULT_SIZE = 224
 CROP_SHARE = 0.875
@@ -44,7 +42,7 @@ class PhotoData(NoisyData):
         resize: int | None = None,
         min_crop_area: float | None = 0.35,
         cache: bool = True,
-        cache_dir: Path | None = None,
+        cache_dir: Path | str | None = None,
         workers: int | None = None,
         batch_size: int = 32,
         **kwargs: Any,
@@ -54,18 +52,18 @@ class PhotoData(NoisyData):
         require_range("resize", resize, image_size or 1, 8192)
         require_range("min_crop_area", min_crop_area, 0.001, 1)
         require_range("workers", workers, 1)
-        self.image_size, self.resize, self.min_crop_area = image_size, resize, min_crop_area
-        self.cache, self.cache_dir = cache, Path(cache_dir or cache_folder())
-        self.workers = workers or min(16, os.cpu_count() or 1)
+        self.image_size = image_size
+        self.resize = resize
+        self.reader = PhotoReader(min_crop_area, cache, Path(cache_dir or cache_folder()), workers or default_workers())
         self.view = self._view_for(DEFAULT_SIZE)
 
     def _view_for(self, network_size: int) -> View:
         size = self.image_size or min(network_size, self.resize or network_size)
         return View(size, size, self.resize or (round(size / CROP_SHARE) if self.crop else None))
 
-    def adapt_to(self, model: Any) -> None:
+    def adapt_to(self, model: object) -> None:
         """Take the view that the model was trained with, or else its network's input size."""
-        if not hasattr(model, "photo_size"):
+        if not isinstance(model, SizedModel):
             return
         if model.view is not None and self.image_size is None and self.resize is None:
             view = model.view
@@ -76,13 +74,7 @@ class PhotoData(NoisyData):
             self.forget()
 
     def photos(self, origin: Origin) -> Photos:
-        cache = Cache(origin, self.view.short_side, self.cache_dir, self.cache, self.workers)
-        if cache.unreadable:
-            position, reason = min(cache.unreadable.items())
-            example = f"{origin.path(position) or f'item {position}'}: {reason}"
-            require(len(cache.unreadable) < len(origin.keys), f"none of the images can be read, such as {example}")
-            rank_zero_warn(f"{len(cache.unreadable)} unreadable images are left out, such as {example}")
-        return Photos(cache, self.view, self.min_crop_area, self.workers)
+        return self.reader.photos(origin, self.view)
 
     def labelled(self, files: Files, names: Sequence[str], classes: list[str] | None = None, name: str = "") -> Corpus:
         """A corpus of files and their class names. Given `classes`, the labels are made to number those."""
@@ -92,23 +84,14 @@ class PhotoData(NoisyData):
         return corpus
 
     def class_folders(self, folder: Path, root: Path, classes: list[str] | None = None) -> Corpus:
-        self.require_cache_outside(folder)
+        self.reader.require_cache_outside(folder)
         paths, names = labelled_files(folder, root)
         require(paths, f"{folder} has no class folders with images in them; it needs one folder per class")
         return self.labelled(Files(root, paths, folder), names, classes)
 
     def unlabelled(self, folder: Path) -> Loader:
         """Every image in a folder, at any depth."""
-        self.require_cache_outside(folder)
-        paths = list(image_files(folder)) if not folder.is_file() else [folder.name]
-        require(paths, f"there are no images in {folder}")
-        photos = self.photos(Files(folder.parent if folder.is_file() else folder, paths, folder / "*"))
-        return self.whole_loader(unlabelled_corpus(photos))
-
-    def require_cache_outside(self, folder: Path) -> None:
-        cache, folder = self.cache_dir.resolve(), folder.resolve()
-        inside = cache.is_relative_to(folder) and not str(cache.relative_to(folder)).startswith(".")
-        require(not inside and cache != folder, f"cache_dir {self.cache_dir} is among the images; choose one outside")
+        return self.whole_loader(unlabelled_corpus(self.reader.everything_in(folder, self.view)))
 
 
 def named_corpus(

@@ -15,7 +15,7 @@ from torchvision.datasets.utils import download_url
 
 from lnoise.data.corpus import Corpus, corpus_of
 from lnoise.errors import InputError
-from lnoise.npz import read_npz, write_npz
+from lnoise.storage.npz import read_npz, write_npz
 
 HUMAN_LABELS_URL = "https://github.com/UCSC-REAL/cifar-10-100n/raw/49df7d8a69e355470c77c1c2f2424916325a394b/data/"
 HUMAN_LABELS_MD5 = {
@@ -40,7 +40,8 @@ def prepared(root: Path, name: str, split: str) -> Corpus:
     path = root / name / f"{split}.npz"
     _fetch_once(path, lambda: _official(name, path.parent, split))
     corpus = corpus_of(path)
-    corpus.name, corpus.root = name, root
+    corpus.name = name
+    corpus.root = root
     return corpus
 
 

@@ -12,9 +12,9 @@ from torch import Tensor
 from torch.utils.data import Dataset, default_collate
 from torchvision.transforms.functional import to_tensor
 
-from lnoise import ranks, seeds
+from lnoise.core import ranks, seeds
+from lnoise.core.feed import Feed, Labelled, checksum
 from lnoise.data.corpus import Corpus
-from lnoise.feed import Feed, checksum
 
 
 class Split(Feed, Dataset[tuple[Tensor, int, int]]):
@@ -26,11 +26,20 @@ class Split(Feed, Dataset[tuple[Tensor, int, int]]):
     def __init__(
         self, corpus: Corpus, positions: Any, batch_size: int, seed: int, crop: bool = False, flip: bool = False
     ) -> None:
-        self.images, self.classes, self.name = corpus.images, corpus.classes, corpus.name
-        self.view, self.is_photos, self._unreadable = self.images.view, self.images.is_slow, corpus.unreadable
-        self.index, self.labels = torch.as_tensor(positions), torch.from_numpy(corpus.labels)
-        self.batch_size, self.seed, self.crop, self.flip = batch_size, seed, crop, flip
-        self.root, self.groups = self.images.root, corpus.groups
+        self.images = corpus.images
+        self.classes = corpus.classes
+        self.name = corpus.name
+        self.view = self.images.view
+        self.is_photos = self.images.is_slow
+        self._unreadable = corpus.unreadable
+        self.index = torch.as_tensor(positions)
+        self.labels = torch.from_numpy(corpus.labels)
+        self.batch_size = batch_size
+        self.seed = seed
+        self.crop = crop
+        self.flip = flip
+        self.root = self.images.root
+        self.groups = corpus.groups
         self._draws: dict[tuple[int, int], Tensor] = {}
 
     def __len__(self) -> int:
@@ -80,11 +89,12 @@ class Split(Feed, Dataset[tuple[Tensor, int, int]]):
         return [self.images.path(position) for position in self.index.tolist()]
 
     def unreadable(self) -> list[dict[str, Any]]:
-        reasons, path = self.images.unreadable, self.images.path
+        reasons = self.images.unreadable
+        path = self.images.path
         rows = sorted(self._unreadable.items())
         return [{"index": p, "path": path(p), "given_label": label, "reason": reasons[p]} for p, label in rows]
 
-    def is_split_from(self, other: Feed) -> bool:
+    def is_split_from(self, other: Labelled) -> bool:
         return isinstance(other, Split) and other.images is self.images
 
     def fingerprint(self) -> dict[str, int]:
@@ -94,7 +104,8 @@ class Split(Feed, Dataset[tuple[Tensor, int, int]]):
     def to(self, device: torch.device) -> None:
         super().to(device)
         self.images.to(device)
-        self.index, self.labels = self.index.to(self.images.device), self.labels.to(self.images.device)
+        self.index = self.index.to(self.images.device)
+        self.labels = self.labels.to(self.images.device)
         self._draws = {}
 
 
@@ -113,7 +124,9 @@ class Loader:
         with_index: bool = True,
         finish: Callable[[Tensor], Tensor] | None = None,
     ) -> None:
-        self.dataset, self.training, self.with_index = dataset, training, with_index
+        self.dataset = dataset
+        self.training = training
+        self.with_index = with_index
         self.finish = finish
         self.batch_size = dataset.batch_size
         self._next_epoch = 0
@@ -130,7 +143,8 @@ class Loader:
         return math.ceil(len(self.dataset) / self.batch_size)
 
     def __iter__(self) -> Iterator[tuple[Tensor, ...]]:
-        split, epoch = self.dataset, self._next_epoch
+        split = self.dataset
+        epoch = self._next_epoch
         self._next_epoch += 1
         order = split.index
         if self.training:

@@ -34,15 +34,16 @@ class WebVisionMini(PhotoData):
 
     def __init__(
         self,
-        root: Path = Path("data/webvision"),
-        ilsvrc12: Path | None = None,
+        root: Path | str = Path("data/webvision"),
+        ilsvrc12: Path | str | None = None,
         image_size: int = 299,
         resize: int = 320,
         min_crop_area: float | None = 0.08,
         **kwargs: Any,
     ) -> None:
         super().__init__(image_size=image_size, resize=resize, min_crop_area=min_crop_area, **kwargs)
-        self.root, self.ilsvrc12 = Path(root), ilsvrc12 and Path(ilsvrc12)
+        self.root = Path(root)
+        self.ilsvrc12 = ilsvrc12 and Path(ilsvrc12)
 
     def _lines(self, name: str) -> list[list[str]]:
         path = unpacked(self.root, "info", f"{WEBVISION_URL}info.tar") / name
@@ -102,7 +103,7 @@ class WebFG496(PhotoData):
 
     def __init__(
         self,
-        root: Path = Path("data/webfg496"),
+        root: Path | str = Path("data/webfg496"),
         subset: Literal["bird", "aircraft", "car"] = "bird",
         image_size: int = 448,
         resize: int | None = None,
@@ -111,7 +112,8 @@ class WebFG496(PhotoData):
     ) -> None:
         super().__init__(image_size=image_size, resize=resize or image_size, min_crop_area=min_crop_area, **kwargs)
         require(subset in ("bird", "aircraft", "car"), f"subset must be bird, aircraft or car, not {subset!r}")
-        self.root, self.subset = Path(root), subset
+        self.root = Path(root)
+        self.subset = subset
 
     def _folder(self) -> Path:
         name = f"web-{self.subset}"

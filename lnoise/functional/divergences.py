@@ -17,7 +17,8 @@ def soft_cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
 
 def jensen_shannon(p: Tensor, q: Tensor) -> Tensor:
     """The divergence between two distributions in bits, so from 0 to 1."""
-    p, q = p.float(), q.float()
+    p = p.float()
+    q = q.float()
     middle = (p + q) / 2
     nats = (torch.xlogy(p, p) + torch.xlogy(q, q)) / 2 - torch.xlogy(middle, middle)
     return (nats.sum(-1) / math.log(2)).clamp(0, 1)
@@ -25,5 +26,6 @@ def jensen_shannon(p: Tensor, q: Tensor) -> Tensor:
 
 def symmetric_kl(first_logits: Tensor, second_logits: Tensor) -> Tensor:
     """KL(p || q) + KL(q || p)."""
-    log_p, log_q = first_logits.float().log_softmax(-1), second_logits.float().log_softmax(-1)
+    log_p = first_logits.float().log_softmax(-1)
+    log_q = second_logits.float().log_softmax(-1)
     return ((log_p.exp() - log_q.exp()) * (log_p - log_q)).sum(-1)

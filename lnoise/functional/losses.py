@@ -7,18 +7,11 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from lnoise.functional.divergences import soft_cross_entropy
-from lnoise.functional.selection import masked_mean
 
 
 def sample_losses(logits: Tensor, labels: Tensor) -> Tensor:
     """Each sample's cross-entropy."""
     return cross_entropy(logits.float(), labels, reduction="none")
-
-
-def two_group_loss(logits: Tensor, labels: Tensor, discarded: Tensor, discard_weight: float) -> Tensor:
-    """InsCorr's Eq. 2: a weighted sum of the mean losses of the kept and of the discarded samples."""
-    losses = sample_losses(logits, labels)
-    return (1 - discard_weight) * masked_mean(losses, ~discarded) + discard_weight * masked_mean(losses, discarded)
 
 
 def soft_label_losses(logits: Tensor, labels: Tensor, soft_labels: Tensor, soft_weight: float) -> Tensor:

@@ -1,6 +1,6 @@
 """Drop schedules, and S2E's search over them."""
 
-from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -11,9 +11,14 @@ S2E_EPOCHS = 200
 S2E_MARGIN = 1e-6
 
 
+def share_of(epochs: int, share: float) -> int:
+    """In whole epochs, and at least one."""
+    return max(1, round(share * epochs))
+
+
 def default_ramp_epochs(epochs: int) -> int:
     """T_k: a quarter of the run, up to the published 10."""
-    return min(10, max(1, round(epochs / 4)))
+    return min(10, share_of(epochs, 0.25))
 
 
 def linear_drop_rate(epoch: int, noise_rate: float, ramp_epochs: int) -> float:
@@ -21,14 +26,17 @@ def linear_drop_rate(epoch: int, noise_rate: float, ramp_epochs: int) -> float:
     return noise_rate * (epoch / ramp_epochs if epoch < ramp_epochs else 1.0)
 
 
-def s2e_drop_rate(schedule: Sequence[float], progress: float) -> float:
+# Every step of an epoch asks for the same.
+@lru_cache(maxsize=1)
+def s2e_drop_rate(schedule: tuple[float, ...], progress: float) -> float:
     """D for twelve numbers in (0, 1), at a share of the run. Its rate constants are those of a 200-epoch run."""
     return float(_s2e_drop_rates(np.array([schedule]), np.array([progress]))[0, 0])
 
 
 def _s2e_drop_rates(schedules: np.ndarray, progress: np.ndarray) -> np.ndarray:
     """A row for each schedule, and a column for each share of the run."""
-    x, t = (schedules * S2E_SCALES).T[..., None], S2E_EPOCHS * progress
+    x = (schedules * S2E_SCALES).T[..., None]
+    t = S2E_EPOCHS * progress
     rising = (
         x[0] * (1 - np.exp(-x[2] * t ** x[1]))
         + (1 - x[0]) * x[7] * (1 - (1 + x[4] * t) ** -x[3])

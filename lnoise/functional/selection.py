@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from lnoise.speed import widest_float
+from lnoise.core.hardware import widest_float
 
 
 def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
@@ -26,6 +26,12 @@ def ranks_of(values: Tensor) -> Tensor:
 def small_loss(losses: Tensor, drop_rate: float) -> Tensor:
     """Which samples stay when the share `drop_rate` with the largest losses is left out."""
     return ranks_of(losses) < keep_count(len(losses), drop_rate)
+
+
+def top_lead(scores: Tensor) -> tuple[Tensor, Tensor]:
+    """From N x C: how far each row's best class is ahead of its second, and that class."""
+    top = scores.topk(2)
+    return top.values[:, 0] - top.values[:, 1], top.indices[:, 0]
 
 
 def moments(values: Tensor) -> Tensor:

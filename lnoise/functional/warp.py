@@ -12,7 +12,8 @@ def warp(images: Tensor, boxes: Tensor, size: tuple[int, ...], mode: str = "bili
     """
     left, top, right, bottom = (2 * boxes.to(images.device) - 1).T[..., None]
     down, across = ((torch.arange(length, device=images.device) + 0.5) / length for length in size)
-    xs, ys = left + (right - left) * across, top + (bottom - top) * down
+    xs = left + (right - left) * across
+    ys = top + (bottom - top) * down
     if mode == "bilinear":
         # As two products, since grid_sample has no deterministic gradient on CUDA.
         return _blend(ys, images, 2) @ images @ _blend(xs, images, 3).mT

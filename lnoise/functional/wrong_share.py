@@ -4,7 +4,9 @@ import torch
 from torch import Tensor
 
 # The tail is as small as the number of samples allows: a smaller one holds fewer right labels, but scatters more.
-TAIL_SAMPLES, SMALLEST_TAIL, LARGEST_TAIL = 150, 0.1, 0.3
+TAIL_SAMPLES = 150
+SMALLEST_TAIL = 0.1
+LARGEST_TAIL = 0.3
 
 
 def wrong_share(logits: Tensor, labels: Tensor) -> Tensor:

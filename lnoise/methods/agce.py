@@ -2,7 +2,7 @@ from typing import Any
 
 from torch import Tensor
 
-from lnoise.batch import Batch
+from lnoise.core.batch import Batch
 from lnoise.errors import require_range
 from lnoise.functional.losses import asymmetric_generalised_cross_entropy, normalised_cross_entropy
 from lnoise.methods.base import Method
@@ -10,6 +10,8 @@ from lnoise.methods.base import Method
 
 class AGCE(Method):
     """Asymmetric generalised cross-entropy (Zhou et al., 2021), alone or with normalised cross-entropy.
+
+    Paper: https://arxiv.org/abs/2106.03110
 
     Args:
         offset: a.
@@ -33,7 +35,10 @@ class AGCE(Method):
         require_range("exponent", exponent, 0.001)
         require_range("weight", weight)
         require_range("normalised_weight", normalised_weight)
-        self.offset, self.exponent, self.weight, self.normalised_weight = offset, exponent, weight, normalised_weight
+        self.offset = offset
+        self.exponent = exponent
+        self.weight = weight
+        self.normalised_weight = normalised_weight
 
     def loss(self, logits: Tensor, batch: Batch) -> Tensor:
         asymmetric = asymmetric_generalised_cross_entropy(logits, batch.labels, self.offset, self.exponent)

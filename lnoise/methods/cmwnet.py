@@ -8,8 +8,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import cross_entropy, one_hot
 from torch.optim.adam import adam
 
-from lnoise import ranks, seeds
-from lnoise.batch import Batch, evaluating, forward
+from lnoise.core import ranks, seeds
+from lnoise.core.batch import Batch, evaluating, forward
 from lnoise.errors import require_range
 from lnoise.functional.divergences import soft_cross_entropy
 from lnoise.functional.losses import sample_losses
@@ -17,7 +17,9 @@ from lnoise.methods.parts.mixup import draw_mixup, mix
 from lnoise.methods.parts.teacher import Teacher, WithWeights
 from lnoise.methods.parts.warm_up import WarmingUp
 
-HIDDEN, GROUPS, META_PER_CLASS = 100, 3, 10
+HIDDEN = 100
+GROUPS = 3
+META_PER_CLASS = 10
 WEIGHT_NET_SIZES = [HIDDEN, HIDDEN, GROUPS * HIDDEN, GROUPS]
 
 
@@ -25,6 +27,8 @@ class CMWNet(WarmingUp):
     """CMW-Net-SL (Shu et al., 2023): a small meta-learnt network weighs each label against a teacher's pseudo-label.
 
     The meta set is each class's lowest-loss samples, so no clean data is needed.
+
+    Paper: https://arxiv.org/abs/2202.05613
 
     Args:
         meta_every: The number of batches from one update of the weight net to the next.
@@ -38,7 +42,9 @@ class CMWNet(WarmingUp):
         super().__init__(**kwargs)
         require_range("meta_every", meta_every, 1)
         require_range("meta_lr", meta_lr)
-        self.meta_every, self.meta_lr, self.teacher = meta_every, meta_lr, Teacher(self, teacher_decay)
+        self.meta_every = meta_every
+        self.meta_lr = meta_lr
+        self.teacher = Teacher(self, teacher_decay)
 
     def on_stage_start(self) -> None:
         # PyTorch's own initialisation: uniform within one over the root of a layer's inputs.
@@ -48,15 +54,16 @@ class CMWNet(WarmingUp):
         self.bank["meta_steps"] = torch.zeros((), device=self.device)
         sizes = self.as_batch(self.feed.index).labels.bincount(minlength=self.num_classes)
         self.bank["class_groups"] = size_groups(sizes)
+        self.bank.take("meta_set")
 
     def on_train_epoch_start(self) -> None:
         if not self.warming_up:
             ranks.share_buffers(self.network)
             everything = self.as_batch(self.feed.index)
-            order = sample_losses(self.logits_of(self.feed, self.teacher.network), everything.labels).argsort(
-                stable=True
-            )
-            index, labels = everything.index[order], everything.labels[order]
+            losses = sample_losses(self.logits_of(self.feed, self.teacher.network), everything.labels)
+            order = losses.argsort(stable=True)
+            index = everything.index[order]
+            labels = everything.labels[order]
             self.bank["meta_set"] = torch.cat([index[labels == c][:META_PER_CLASS] for c in range(self.num_classes)])
 
     def label_weights(self, weight_net: Tensor, losses: Tensor, labels: Tensor) -> Tensor:
@@ -73,7 +80,8 @@ class CMWNet(WarmingUp):
             taught = batch.through(self.teacher.network)
         self.observe(batch, taught)
         weight, partners = draw_mixup(self.rng, len(batch), 1.0, self.device)
-        images, given = batch.all_images(), one_hot(batch.labels, self.num_classes).float()
+        images = batch.all_images()
+        given = one_hot(batch.labels, self.num_classes).float()
         images = mix(images, images[partners], weight)
 
         def objective(logits: Tensor, weight_net: Tensor) -> Tensor:
@@ -94,17 +102,18 @@ class CMWNet(WarmingUp):
         weight_net = bank["weight_net"].clone().requires_grad_()
         # Only attention's plain kernel has second derivatives.
         with sdpa_kernel(SDPBackend.MATH):
-            loss = objective(forward(WithWeights(self.network, weights), images, self.autocast_to), weight_net)
+            loss = objective(forward(WithWeights(self.network, weights), images, self.builder.autocast_to), weight_net)
         gradients = torch.autograd.grad(loss, list(weights.values()), create_graph=True, materialize_grads=True)
-        rate = self.trainer.optimizers[0].param_groups[0]["lr"]
+        rate = self.optimisation.learning_rate
         stepped = {name: w - rate * gradient for (name, w), gradient in zip(weights.items(), gradients, strict=True)}
 
         chosen = self.rng.choice(len(bank["meta_set"]), max(2, min(len(images), len(bank["meta_set"]))))
         meta = self.view_of(bank["meta_set"][torch.from_numpy(chosen)], 1)
         weight, partners = draw_mixup(self.rng, len(meta), 1.0, self.device)
-        meta_images, targets = meta.all_images(), one_hot(meta.labels, self.num_classes).float()
+        meta_images = meta.all_images()
+        targets = one_hot(meta.labels, self.num_classes).float()
         mixed = mix(meta_images, meta_images[partners], weight)
-        logits = forward(WithWeights(self.network, stepped), mixed, self.autocast_to)
+        logits = forward(WithWeights(self.network, stepped), mixed, self.builder.autocast_to)
         meta_loss = soft_cross_entropy(logits, mix(targets, targets[partners], weight)).mean()
         (gradient,) = torch.autograd.grad(meta_loss, weight_net)
         first, second = bank["weight_net_moments"]

@@ -4,18 +4,21 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cosine_similarity, one_hot
 
-from lnoise.batch import Batch
+from lnoise.core.batch import Batch
 from lnoise.errors import require_range
 from lnoise.functional.divergences import entropy, soft_cross_entropy
 from lnoise.functional.losses import safe_smoothing, smoothed_labels
 from lnoise.functional.selection import keep_count, ranks_of
 from lnoise.methods.parts.mixup import mix
 from lnoise.methods.parts.warm_up import WarmingUp
-from lnoise.networks.heads import EmbeddingHead, head_of, replace_head, tapping_input
+from lnoise.networks.features import LogitsAndFeatures
+from lnoise.networks.heads import EmbeddingHead, head_of, replace_head
 
 
 class CoLDL(WarmingUp):
     """Co-LDL (Sun et al., 2022): two networks pick each other's clean samples and learn labels for the rest.
+
+    Paper: https://doi.org/10.1109/TMM.2021.3116430
 
     Args:
         smoothing: epsilon, the share of a label that goes to the other classes. By default 0.5, less below ten classes.
@@ -48,8 +51,12 @@ class CoLDL(WarmingUp):
         require_range("label_weight", label_weight, 0, 1)
         require_range("embedding_weight", embedding_weight)
         require_range("label_lr", label_lr)
-        self.smoothing, self.drop_rates, self.label_lr = smoothing, (first_drop_rate, last_drop_rate), label_lr
-        self.mixup_weight, self.label_weight, self.embedding_weight = mixup_weight, label_weight, embedding_weight
+        self.smoothing = smoothing
+        self.drop_rates = (first_drop_rate, last_drop_rate)
+        self.label_lr = label_lr
+        self.mixup_weight = mixup_weight
+        self.label_weight = label_weight
+        self.embedding_weight = embedding_weight
 
     def adapt_network(self, network: nn.Module) -> None:
         replace_head(network, EmbeddingHead)
@@ -59,8 +66,8 @@ class CoLDL(WarmingUp):
 
     def step(self, batch: Batch) -> Tensor:
         views = batch, self.view_of(batch.index, 1)
-        outputs = [view.through(_WithEmbedding(member)) for view, member in zip(views, self.members, strict=True)]
-        logits, embeddings = torch.stack(outputs).unbind(2)
+        outputs = [view.through(_with_embedding(member)) for view, member in zip(views, self.members, strict=True)]
+        logits, embeddings = LogitsAndFeatures.split(torch.stack(outputs), self.num_classes)
         self.observe(batch, logits.mean(0))
         smoothing = safe_smoothing(0.5, self.num_classes) if self.smoothing is None else self.smoothing
         targets = smoothed_labels(batch.labels, self.num_classes, smoothing)
@@ -70,10 +77,12 @@ class CoLDL(WarmingUp):
 
         first, last = self.drop_rates
         count = keep_count(len(batch), first + (last - first) * self.progress_after_warm_up)
-        label_logits, loss = self.bank["label_logits"][batch.index].requires_grad_(), logits.new_zeros(())
+        label_logits = self.bank["label_logits"][batch.index].requires_grad_()
+        loss = logits.new_zeros(())
         for own, other in ((0, 1), (1, 0)):
             order = fits[other].argsort(stable=True)
-            clean, distributions = order[:count], label_logits[:, own]
+            clean = order[:count]
+            distributions = label_logits[:, own]
             mixed = self.mixup_loss(self.members[own], views[own], distributions.softmax(1), clean, order[count:])
             fit = (fits[own] + entropy(logits[own]))[clean].mean() + self.mixup_weight * mixed
             tie = soft_cross_entropy(distributions, targets)[clean].mean()
@@ -98,11 +107,5 @@ class CoLDL(WarmingUp):
         return (-entropy(logits) - (logits.softmax(1) * log_targets).sum(1)).mean()
 
 
-class _WithEmbedding(nn.Module):
-    def __init__(self, network: nn.Module) -> None:
-        super().__init__()
-        self.network = network
-
-    def forward(self, images: Tensor) -> Tensor:
-        with tapping_input(head_of(self.network).get_submodule("classify")) as embeddings:
-            return torch.stack([self.network(images), embeddings[-1]], dim=1)
+def _with_embedding(network: nn.Module) -> nn.Module:
+    return LogitsAndFeatures(network, head_of(network).get_submodule("classify"))

@@ -2,7 +2,7 @@ from typing import Any
 
 from torch import Tensor
 
-from lnoise.batch import Batch
+from lnoise.core.batch import Batch
 from lnoise.errors import require_range
 from lnoise.functional.losses import sample_losses
 from lnoise.functional.selection import small_loss_within
@@ -14,6 +14,8 @@ class CoTeachingPlus(WarmingUp, KnownRate):
     """Co-teaching+ (Yu et al., 2019): Co-teaching within the samples on which the two networks disagree.
 
     The warm-up is plain Co-teaching.
+
+    Paper: https://arxiv.org/abs/1901.04215
 
     Args:
         fallback_steps: For this many batches, one with no disagreement is used whole. Later ones are skipped.

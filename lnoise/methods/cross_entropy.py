@@ -1,7 +1,7 @@
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from lnoise.batch import Batch
+from lnoise.core.batch import Batch
 from lnoise.methods.base import Method
 
 

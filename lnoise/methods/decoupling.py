@@ -1,13 +1,16 @@
 from torch import Tensor
 
-from lnoise.batch import Batch
+from lnoise.core.batch import Batch
 from lnoise.functional.losses import sample_losses
 from lnoise.functional.selection import masked_mean
 from lnoise.methods.parts.warm_up import WarmingUp
 
 
 class Decoupling(WarmingUp):
-    """Decoupling (Malach and Shalev-Shwartz, 2017): two networks learn only from the samples on which they disagree."""
+    """Decoupling (Malach and Shalev-Shwartz, 2017): two networks learn only from the samples on which they disagree.
+
+    Paper: https://arxiv.org/abs/1706.02613
+    """
 
     network_count = 2
 

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss, one_hot
 
-from lnoise.batch import Batch, evaluating
+from lnoise.core.batch import Batch, evaluating
 from lnoise.errors import require_range
 from lnoise.functional.divergences import entropy, soft_cross_entropy
 from lnoise.functional.losses import sample_losses, uniform_prior_penalty
@@ -17,6 +17,8 @@ class DivideMix(WarmingUp):
     """DivideMix (Li et al., 2020): each of two networks splits the data for the other, which trains by MixMatch.
 
     In an epoch each network makes one pass over its labelled set, and sits out the steps that remain.
+
+    Paper: https://arxiv.org/abs/2002.07394
 
     Args:
         unlabelled_weight: lambda_u, the weight of the unlabelled images' loss.
@@ -48,19 +50,25 @@ class DivideMix(WarmingUp):
         require_range("loss_epochs", loss_epochs, 1)
         require_range("unlabelled_weight", unlabelled_weight)
         require_range("clean_threshold", clean_threshold, 0, 1)
-        self.unlabelled_weight, self.ramp_epochs, self.mixup_alpha = unlabelled_weight, ramp_epochs, mixup_alpha
-        self.temperature, self.clean_threshold = temperature, clean_threshold
-        self.confidence_penalty, self.loss_epochs = confidence_penalty, loss_epochs
+        self.unlabelled_weight = unlabelled_weight
+        self.ramp_epochs = ramp_epochs
+        self.mixup_alpha = mixup_alpha
+        self.temperature = temperature
+        self.clean_threshold = clean_threshold
+        self.confidence_penalty = confidence_penalty
+        self.loss_epochs = loss_epochs
 
     def on_stage_start(self) -> None:
         self.bank.allocate("losses", 2, self.loss_epochs, fill=torch.nan)
         self.bank.allocate("clean_chance", 2)
+        self.bank.take("labelled_0", "labelled_1", "unlabelled_0", "unlabelled_1")
 
     def on_train_epoch_start(self) -> None:
         if self.warming_up:
             return
         everything = self.as_batch(self.feed.index)
-        index, bank = everything.index, self.bank
+        index = everything.index
+        bank = self.bank
         logits = torch.stack([self.logits_of(self.feed, member) for member in self.members])
         self.observe(everything, logits.mean(0))
         for own, other in ((0, 1), (1, 0)):
@@ -70,7 +78,8 @@ class DivideMix(WarmingUp):
             bank["clean_chance"][index, own] = clean_chance(bank["losses"][index, other].nanmean(1))
             shuffled = index[torch.from_numpy(self.generator(self.epoch, own).permutation(len(index)))]
             is_labelled = bank["clean_chance"][shuffled, own] > self.clean_threshold
-            bank[f"labelled_{own}"], bank[f"unlabelled_{own}"] = shuffled[is_labelled], shuffled[~is_labelled]
+            bank[f"labelled_{own}"] = shuffled[is_labelled]
+            bank[f"unlabelled_{own}"] = shuffled[~is_labelled]
         self.keep(everything, bank["clean_chance"][index, 0] > self.clean_threshold)
 
     def step(self, batch: Batch) -> Tensor:
@@ -79,9 +88,11 @@ class DivideMix(WarmingUp):
                 sample_losses(z, batch.labels) - self.confidence_penalty * entropy(z) for z in self.member_logits(batch)
             ]
             return torch.stack(losses).mean(1).sum()
-        start, loss = self.batch_number * self.feed.batch_size, torch.zeros((), device=self.device)
+        start = self.batch_number * self.feed.batch_size
+        loss = torch.zeros((), device=self.device)
         for own, member in enumerate(self.members):
-            labelled, unlabelled = self.bank[f"labelled_{own}"], self.bank[f"unlabelled_{own}"]
+            labelled = self.bank[f"labelled_{own}"]
+            unlabelled = self.bank[f"unlabelled_{own}"]
             rows = torch.arange(start, max(start, min(start + self.feed.batch_size, len(labelled))), device=self.device)
             if len(rows):
                 unlabelled = unlabelled[rows % len(unlabelled)] if len(unlabelled) else unlabelled
@@ -91,7 +102,8 @@ class DivideMix(WarmingUp):
         return loss
 
     def mixmatch(self, own: int, labelled: Tensor, unlabelled: Tensor, epoch_share: float) -> Tensor:
-        network, other = self.members[own], self.members[1 - own]
+        network = self.members[own]
+        other = self.members[1 - own]
         views = [self.view_of(labelled, 2 * own + number) for number in (1, 2)]
         with torch.no_grad():
             given = one_hot(views[0].labels, self.num_classes).float()
@@ -105,7 +117,8 @@ class DivideMix(WarmingUp):
         images = torch.cat([view.all_images() for view in views])
         weight, partners = draw_mixup(self.rng, len(images), self.mixup_alpha, self.device)
         logits = views[0].of(mix(images, images[partners], weight)).through(network)
-        mixed, split = mix(sharpened, sharpened[partners], weight), 2 * len(labelled)
+        mixed = mix(sharpened, sharpened[partners], weight)
+        split = 2 * len(labelled)
         loss = soft_cross_entropy(logits[:split], mixed[:split]).mean() + uniform_prior_penalty(logits)
         if not len(unlabelled):
             return loss

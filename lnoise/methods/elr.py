@@ -3,13 +3,15 @@ from typing import Any
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from lnoise.batch import Batch
+from lnoise.core.batch import Batch
 from lnoise.errors import require_range
 from lnoise.methods.base import Method
 
 
 class ELR(Method):
     """Early-learning regularisation (Liu et al., 2020): predictions are pulled towards their own running mean.
+
+    Paper: https://arxiv.org/abs/2007.00151
 
     Args:
         momentum: beta, the share of the mean that is kept. The authors use 0.9 on CIFAR-100 and asymmetric noise.
@@ -22,7 +24,8 @@ class ELR(Method):
         super().__init__(**kwargs)
         require_range("momentum", momentum, 0, 1)
         require_range("weight", weight)
-        self.momentum, self.weight = momentum, weight
+        self.momentum = momentum
+        self.weight = weight
 
     def on_stage_start(self) -> None:
         self.bank.allocate("targets", self.num_classes)

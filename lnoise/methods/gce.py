@@ -2,7 +2,7 @@ from typing import Any
 
 from torch import Tensor
 
-from lnoise.batch import Batch
+from lnoise.core.batch import Batch
 from lnoise.errors import require_range
 from lnoise.functional.losses import generalised_cross_entropy
 from lnoise.methods.base import Method
@@ -10,6 +10,8 @@ from lnoise.methods.base import Method
 
 class GCE(Method):
     """Generalised cross-entropy (Zhang and Sabuncu, 2018).
+
+    Paper: https://arxiv.org/abs/1805.07836
 
     Args:
         exponent: q. Near 0 the loss is cross-entropy; at 1 it is the absolute error.

@@ -3,14 +3,14 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from lnoise.batch import Batch
 from lnoise.callbacks import SoftLabelEMA
-from lnoise.callbacks.soft_label_ema import collect_predictions
+from lnoise.callbacks.phase import Phases
+from lnoise.core.batch import Batch
 from lnoise.errors import require_range
 from lnoise.functional.divergences import entropy, jensen_shannon
 from lnoise.functional.losses import soft_label_losses
 from lnoise.functional.selection import masked_mean, moments, spread_threshold
-from lnoise.methods.base import Phases
+from lnoise.functional.soft_labels import collect_predictions
 from lnoise.methods.parts.warm_up import WarmingUp
 
 
@@ -19,6 +19,8 @@ class GRIP(WarmingUp):
 
     Each class has a soft label: the running mean of its correct predictions. It regularises the loss, and samples whose
     predictions are far from it are relabelled or discarded, once the warm-up (t_m) is over.
+
+    Paper: https://arxiv.org/abs/2403.15694
 
     Args:
         soft_weight: w, the weight of the soft-label loss; cross-entropy gets the rest. 0 turns it off.
@@ -61,11 +63,18 @@ class GRIP(WarmingUp):
         require_range("label_smoothing", label_smoothing, 0, 1)
         require_range("momentum", momentum, 0, 1)
         require_range("deviations", deviations, -1, 10)
-        self.soft_weight, self.entropy_weight, self.momentum = soft_weight, entropy_weight, momentum
-        self.deviations, self.deviation_ramp_epochs = deviations, deviation_ramp_epochs
-        self.relabel_threshold, self.select, self.relabel = relabel_threshold, select, relabel
-        self.entropy_on_discarded, self.label_smoothing = entropy_on_discarded, label_smoothing
-        self.criterion, self.per_batch = criterion, per_batch
+        self.soft_weight = soft_weight
+        self.entropy_weight = entropy_weight
+        self.momentum = momentum
+        self.deviations = deviations
+        self.deviation_ramp_epochs = deviation_ramp_epochs
+        self.relabel_threshold = relabel_threshold
+        self.select = select
+        self.relabel = relabel
+        self.entropy_on_discarded = entropy_on_discarded
+        self.label_smoothing = label_smoothing
+        self.criterion = criterion
+        self.per_batch = per_batch
 
     def phases(self) -> Phases:
         return super().phases() | {SoftLabelEMA: {"momentum": self.momentum}}
@@ -99,10 +108,12 @@ class GRIP(WarmingUp):
         self.bank["distance"][index] = distance
 
     def loss(self, logits: Tensor, batch: Batch) -> Tensor:
-        p, labels = logits.detach().softmax(1), batch.labels
-        distance, kept = self.distance(p, labels), torch.ones_like(labels, dtype=torch.bool)
+        p = logits.detach().softmax(1)
+        labels = batch.labels
+        distance = self.distance(p, labels)
+        kept = torch.ones_like(labels, dtype=torch.bool)
         # Eq. 2 and 8 see the given labels alone. Fed with its own new labels, relabelling would run away.
-        collect_predictions(self.bank, p, labels)
+        collect_predictions(self.bank["prediction_sums"], p, labels)
         if self.epoch > 0:
             self._record(distance, batch.index)
         if self.select and not self.warming_up and self.epoch > 0:
@@ -112,7 +123,8 @@ class GRIP(WarmingUp):
             if self.relabel:  # Eq. 10 and 11
                 predicted = p.argmax(1)
                 revised = ~kept & (jensen_shannon(p, self.soft_labels[predicted]) <= self.relabel_threshold)
-                labels, kept = predicted.where(revised, labels), kept | revised
+                labels = predicted.where(revised, labels)
+                kept = kept | revised
         self.keep(batch, kept & (labels == batch.labels))
         fit = masked_mean(soft_label_losses(logits, labels, self.soft_labels, self.soft_weight), kept)
         return fit - self.entropy_weight * masked_mean(entropy(logits), kept | self.entropy_on_discarded)  # Eq. 6

@@ -3,9 +3,10 @@
 from typing import Any
 
 from lnoise.callbacks import CorrectionSwitch
-from lnoise.callbacks.correction_switch import AttackCallable
+from lnoise.callbacks.correction.switch import AttackCallable
+from lnoise.callbacks.phase import Phases
 from lnoise.errors import require_range
-from lnoise.methods.base import Method, Phases
+from lnoise.methods.base import Method
 from lnoise.methods.mentornet import MentorNet
 from lnoise.methods.s2e import S2E
 
@@ -43,21 +44,30 @@ class _Correcting(_Switching):
 
 
 class MInsCorr(_Correcting, MentorNet):
-    """M-InsCorr: MentorNet, after which the discarded images are perturbed towards their labels and trained on."""
+    """M-InsCorr: MentorNet, after which the discarded images are perturbed towards their labels and trained on.
+
+    Paper: https://arxiv.org/abs/2106.00455
+    """
 
     replayable = True
     continues = "MentorNet"
 
 
 class SInsCorr(_Correcting, S2E):
-    """S-InsCorr: S2E, after which the discarded images are perturbed towards their labels and trained on."""
+    """S-InsCorr: S2E, after which the discarded images are perturbed towards their labels and trained on.
+
+    Paper: https://arxiv.org/abs/2106.00455
+    """
 
     replayable = True
     continues = "S2E"
 
 
 class Mix(_Switching, S2E):
-    """S-InsCorr without the correction: the discarded images are trained on as they are."""
+    """S-InsCorr without the correction: the discarded images are trained on as they are.
+
+    Paper: https://arxiv.org/abs/2106.00455
+    """
 
     replayable = True
     continues = "S2E"

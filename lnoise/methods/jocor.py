@@ -3,19 +3,21 @@ from typing import Any
 
 from torch import Tensor
 
-from lnoise.batch import Batch
+from lnoise.core.batch import Batch
+from lnoise.core.defaults import STEPS_FOR_PUBLISHED_WEIGHT
 from lnoise.errors import require_range
 from lnoise.functional.divergences import symmetric_kl
 from lnoise.functional.losses import sample_losses
 from lnoise.functional.selection import masked_mean, small_loss
 from lnoise.methods.parts.small_loss import KnownRate
 
-# The authors' weight leaves the labels so small a part of the loss that fewer steps end before they are learnt.
-PUBLISHED_WEIGHT, STEPS_FOR_PUBLISHED_WEIGHT = 0.85, 15_000
+PUBLISHED_WEIGHT = 0.85
 
 
 class JoCoR(KnownRate):
     """JoCoR (Wei et al., 2020): two networks share one loss that also makes them agree, and keep its smallest values.
+
+    Paper: https://arxiv.org/abs/2003.02752
 
     Args:
         agreement_weight: lambda, the weight of the agreement; cross-entropy gets the rest. The authors use 0.9 on

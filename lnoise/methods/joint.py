@@ -5,10 +5,11 @@ from torch.nn.functional import one_hot
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
-from lnoise.batch import Batch
+from lnoise.core.batch import Batch
 from lnoise.errors import require_range
 from lnoise.functional.divergences import entropy, soft_cross_entropy
 from lnoise.functional.losses import uniform_prior_penalty
+from lnoise.functional.schedules import share_of
 from lnoise.methods.parts.history import History
 from lnoise.methods.parts.warm_up import WarmingUp
 from lnoise.schedulers import Constant
@@ -18,6 +19,8 @@ class Joint(WarmingUp):
     """Joint optimisation (Tanaka et al., 2018): learn soft labels along with a network, then train afresh on them.
 
     The first stage keeps its learning rate constant. Its labels start to change at the end of the warm-up.
+
+    Paper: https://arxiv.org/abs/1803.11364
 
     Args:
         prior_weight: alpha, the weight that keeps the mean prediction uniform.
@@ -29,7 +32,8 @@ class Joint(WarmingUp):
 
     replayable = True
 
-    published_warm_up, warm_up_share = 70, 0.35
+    published_warm_up = 70
+    warm_up_share = 0.35
 
     def __init__(
         self,
@@ -46,15 +50,18 @@ class Joint(WarmingUp):
         require_range("prior_weight", prior_weight)
         require_range("entropy_weight", entropy_weight)
         require_range("label_lr", label_lr)
-        self.prior_weight, self.entropy_weight = prior_weight, entropy_weight
-        self.label_epochs, self.label_lr, self.history_epochs = label_epochs, label_lr, history_epochs
+        self.prior_weight = prior_weight
+        self.entropy_weight = entropy_weight
+        self.label_epochs = label_epochs
+        self.label_lr = label_lr
+        self.history_epochs = history_epochs
         self.history = History(self)
 
     def earlier_stages(self, epochs: int) -> list[int]:
         return [self.label_epochs or epochs]
 
     def make_scheduler(self, optimizer: Optimizer) -> LRScheduler:
-        if self.started_stage == len(self.timeline.lengths) - 1:
+        if self.fitting.started_stage == self.timeline.final_stage:
             return super().make_scheduler(optimizer)
         for group in optimizer.param_groups:
             group["lr"] = self.label_lr or group["lr"]
@@ -65,7 +72,7 @@ class Joint(WarmingUp):
             del self.bank["history"]
         else:
             self.bank["targets"] = one_hot(self.given_labels, self.num_classes).float()
-            self.history.reset(self.scaled(self.history_epochs, 0.05))
+            self.history.reset(self.history_epochs or share_of(self.epochs, 0.05))
 
     def loss(self, logits: Tensor, batch: Batch) -> Tensor:
         fit = soft_cross_entropy(logits, self.bank["targets"][batch.index]).mean()

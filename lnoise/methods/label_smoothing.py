@@ -3,13 +3,15 @@ from typing import Any
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from lnoise.batch import Batch
+from lnoise.core.batch import Batch
 from lnoise.errors import require_range
 from lnoise.methods.base import Method
 
 
 class LabelSmoothing(Method):
     """Label smoothing (Szegedy et al., 2016).
+
+    Paper: https://arxiv.org/abs/1512.00567
 
     Args:
         smoothing: epsilon, the share of a label that is spread evenly over all classes.

@@ -3,15 +3,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lnoise.batch import Batch
-from lnoise.callbacks.soft_label_ema import collect_predictions, next_soft_labels
+from lnoise.core.batch import Batch
 from lnoise.errors import require_range
 from lnoise.functional.losses import soft_label_losses
+from lnoise.functional.soft_labels import collect_predictions, next_soft_labels
 from lnoise.methods.base import Method
+from lnoise.report.sections import Section, soft_label_matrix
 
 
 class OLS(Method):
     """Online label smoothing (Zhang et al., 2021): a class's soft label is its last epoch's mean correct prediction.
+
+    Paper: https://arxiv.org/abs/2011.12562
 
     Args:
         soft_weight: The weight of the soft-label loss; cross-entropy gets the rest.
@@ -35,5 +38,8 @@ class OLS(Method):
         sums.zero_()
 
     def loss(self, logits: Tensor, batch: Batch) -> Tensor:
-        collect_predictions(self.bank, logits.detach().softmax(1), batch.labels)
+        collect_predictions(self.bank["prediction_sums"], logits.detach().softmax(1), batch.labels)
         return soft_label_losses(logits, batch.labels, self.bank["soft_labels"], self.soft_weight).mean()
+
+    def report_sections(self) -> list[Section]:
+        return [soft_label_matrix(self.bank["soft_labels"])]

@@ -1,13 +1,16 @@
 from torch import Tensor
 
-from lnoise.batch import Batch
+from lnoise.core.batch import Batch
 from lnoise.functional.losses import sample_losses
 from lnoise.functional.selection import small_loss_within
 from lnoise.methods.parts.small_loss import KnownRate
 
 
 class PeerLearning(KnownRate):
-    """Peer-learning (Sun et al., 2021): two networks keep every disagreement, and the other's small-loss agreements."""
+    """Peer-learning (Sun et al., 2021): two networks keep every disagreement, and the other's small-loss agreements.
+
+    Paper: https://arxiv.org/abs/2108.02399
+    """
 
     replayable = True
     network_count = 2

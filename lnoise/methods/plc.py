@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from lnoise.batch import Batch
+from lnoise.core.batch import Batch
 from lnoise.errors import require_range
 from lnoise.methods.parts.history import History
 from lnoise.methods.parts.warm_up import WarmingUp
@@ -12,6 +12,8 @@ from lnoise.methods.parts.warm_up import WarmingUp
 
 class PLC(WarmingUp):
     """Progressive label correction (Zhang et al., 2021): relabel where the network is sure, and lower the bar slowly.
+
+    Paper: https://arxiv.org/abs/2103.07756
 
     Args:
         threshold: delta at the start. A label changes if its probability is below this share of the largest.
@@ -29,7 +31,9 @@ class PLC(WarmingUp):
         require_range("threshold", threshold, 0, 1)
         require_range("history_epochs", history_epochs, 1)
         require_range("threshold_step", threshold_step, 0, 1)
-        self.threshold, self.threshold_step, self.history_epochs = threshold, threshold_step, history_epochs
+        self.threshold = threshold
+        self.threshold_step = threshold_step
+        self.history_epochs = history_epochs
         self.history = History(self)
 
     def on_stage_start(self) -> None:
@@ -46,7 +50,8 @@ class PLC(WarmingUp):
     def on_epoch_trained(self) -> None:
         if self.warming_up:
             return
-        bank, means = self.bank, self.history.mean()
+        bank = self.bank
+        means = self.history.mean()
         largest, predicted = means.max(1)
         changes = means.gather(1, bank["labels"][:, None])[:, 0] < bank["threshold"] * largest
         bank["labels"] = predicted.where(changes, bank["labels"])

@@ -12,7 +12,8 @@ from lnoise.functional.wrong_share import wrong_share
 from lnoise.methods.parts.small_loss import SmallLoss
 
 # A guided candidate is the nearest of this many draws, and may win if it is this close to the nearest candidate.
-GUIDED_DRAWS, GUIDED_TOLERANCE = 2048, 0.02
+GUIDED_DRAWS = 2048
+GUIDED_TOLERANCE = 0.02
 
 
 class S2E(SmallLoss):
@@ -23,6 +24,8 @@ class S2E(SmallLoss):
 
     A shorter trial ends before wrong samples do harm, so its score favours dropping nothing. The search is then
     guided: the trials' networks estimate the share of wrong samples, and candidates have to drop about that share.
+
+    Paper: https://arxiv.org/abs/1911.02377
 
     Args:
         rounds: M, the number of updates of the distribution that candidates are drawn from.
@@ -48,7 +51,9 @@ class S2E(SmallLoss):
         require_range("candidates", candidates, 1)
         require_range("trial_epochs", trial_epochs, 1)
         require_range("networks", networks, 1, 2)
-        self.rounds, self.candidates, self.trial_epochs = rounds, candidates, trial_epochs
+        self.rounds = rounds
+        self.candidates = candidates
+        self.trial_epochs = trial_epochs
         self.network_count = networks
         # The numbers go into the checkpoint, so it does not depend on the earlier run's folder.
         self.given_schedule = self.hparams["schedule"] = None if schedule is None else _read_schedule(schedule)
@@ -57,7 +62,10 @@ class S2E(SmallLoss):
     def earlier_stages(self, epochs: int) -> list[int]:
         if self.given_schedule is not None:
             return []
-        require(self.validation_feed, "S2E's search needs a validation split: set val_fraction above 0, or a schedule")
+        require(
+            self.fitting.validation_feed,
+            "S2E's search needs a validation split: set val_fraction above 0, or a schedule",
+        )
         return [self.trial_epochs or max(3, round(epochs / 8))] * (self.rounds * self.candidates)
 
     @property
@@ -71,24 +79,37 @@ class S2E(SmallLoss):
         return self._current[1]
 
     def _best_trial(self) -> Tensor:
-        gaps = self.bank.get("trial_gaps", torch.zeros_like(self.bank["trial_accuracies"]))
-        return self.bank["trial_accuracies"].where(gaps <= gaps.min() + GUIDED_TOLERANCE, -1).argmax()
+        accuracies = self.bank["trial_accuracies"]
+        if self._has_estimate:
+            gaps = self.bank["trial_gaps"]
+            accuracies = accuracies.where(gaps <= gaps.min() + GUIDED_TOLERANCE, -1)
+        return accuracies.argmax()
 
     @property
     def _is_guided(self) -> bool:
         return self.timeline.lengths[0] < self.timeline.lengths[-1]
 
+    @property
+    def _has_estimate(self) -> bool:
+        """Whether a guided trial has ended."""
+        return "wrong_share" in self.bank
+
+    @property
+    def _wrong_share(self) -> float:
+        return float(self.bank["wrong_share"]) if self._has_estimate else 0
+
     def _gaps(self, schedules: np.ndarray) -> np.ndarray:
         epochs = self.timeline.lengths[-1]
-        return s2e_gaps(schedules, float(self.bank.get("wrong_share", 0)), default_ramp_epochs(epochs), epochs)
+        return s2e_gaps(schedules, self._wrong_share, default_ramp_epochs(epochs), epochs)
 
     def drop_rate(self) -> float:
-        return s2e_drop_rate(self.schedule, self.epoch / self.epochs)
+        return s2e_drop_rate(tuple(self.schedule), self.epoch / self.epochs)
 
     def on_stage_start(self) -> None:
         if self.in_final_stage:
             return
-        bank, trials = self.bank, self.rounds * self.candidates
+        bank = self.bank
+        trials = self.rounds * self.candidates
         if self.stage == 0:
             bank["beta_shapes"] = torch.ones(len(S2E_SCALES), 2, dtype=torch.float64)
             bank["trial_schedules"] = torch.zeros(trials, len(S2E_SCALES), dtype=torch.float64)
@@ -106,10 +127,11 @@ class S2E(SmallLoss):
     def on_stage_end(self) -> None:
         if self.in_final_stage:
             return
-        bank, feed = self.bank, self.validation_feed
+        bank = self.bank
+        feed = self.fitting.validation_feed
         assert feed is not None
         logits = self.logits_of(feed)
-        bank["trial_accuracies"][self.stage] = self.scores_of(logits, feed).summary("val")["val_accuracy"]
+        bank["trial_accuracies"][self.stage] = self.evaluation.scores_of(logits, feed).summary("val")["val_accuracy"]
         if self._is_guided:
             # Together the trials' networks rank the classes better than any one of them.
             bank["trial_logits"] = logits + bank.get("trial_logits", 0)
@@ -117,8 +139,8 @@ class S2E(SmallLoss):
             bank["trial_gaps"] = torch.from_numpy(self._gaps(bank["trial_schedules"].cpu().numpy())).float()
 
     def findings(self) -> dict[str, Any]:
-        trials = self.bank["trial_accuracies"].tolist() if "trial_accuracies" in self.bank else []
-        guide = {"assumed_noise_rate": float(self.bank["wrong_share"])} if "wrong_share" in self.bank else {}
+        trials = self.bank["trial_accuracies"].tolist() if self.given_schedule is None else []
+        guide = {"assumed_noise_rate": self._wrong_share} if self._has_estimate else {}
         return {"schedule": self.schedule, "trial_accuracies": trials, **guide}
 
 

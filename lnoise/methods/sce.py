@@ -2,7 +2,7 @@ from typing import Any
 
 from torch import Tensor
 
-from lnoise.batch import Batch
+from lnoise.core.batch import Batch
 from lnoise.errors import require_range
 from lnoise.functional.losses import reverse_cross_entropy, sample_losses
 from lnoise.methods.base import Method
@@ -10,6 +10,8 @@ from lnoise.methods.base import Method
 
 class SCE(Method):
     """Symmetric cross-entropy (Wang et al., 2019). The defaults are CIFAR-10's; CIFAR-100 takes 6 and 0.1.
+
+    Paper: https://arxiv.org/abs/1908.06112
 
     Args:
         forward_weight: alpha, the weight of cross-entropy.
@@ -22,8 +24,10 @@ class SCE(Method):
         super().__init__(**kwargs)
         require_range("forward_weight", forward_weight)
         require_range("reverse_weight", reverse_weight)
-        self.forward_weight, self.reverse_weight = forward_weight, reverse_weight
+        self.forward_weight = forward_weight
+        self.reverse_weight = reverse_weight
 
     def loss(self, logits: Tensor, batch: Batch) -> Tensor:
-        forward, reverse = sample_losses(logits, batch.labels), reverse_cross_entropy(logits, batch.labels)
+        forward = sample_losses(logits, batch.labels)
+        reverse = reverse_cross_entropy(logits, batch.labels)
         return (self.forward_weight * forward + self.reverse_weight * reverse).mean()

@@ -4,11 +4,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lnoise.batch import Batch
+from lnoise.core.batch import Batch
 from lnoise.errors import require_range
-from lnoise.functional.losses import (
-    sample_losses,
-)
+from lnoise.functional.losses import sample_losses
+from lnoise.functional.schedules import share_of
 from lnoise.functional.selection import masked_mean, ranks_of
 from lnoise.methods.parts.history import History
 from lnoise.methods.parts.small_loss import NeedsRate
@@ -21,6 +20,8 @@ class SELFIE(WarmingUp, NeedsRate):
     """SELFIE (Song et al., 2019): small-loss selection, plus the samples that are predicted alike epoch after epoch.
 
     Those are refurbished: they take the predicted class, and keep it when training restarts.
+
+    Paper: https://proceedings.mlr.press/v97/song19b.html
 
     Args:
         uncertainty: epsilon. A sample is refurbished if the entropy of its history is at most this share of ln C.
@@ -38,7 +39,9 @@ class SELFIE(WarmingUp, NeedsRate):
         require_range("history_epochs", history_epochs, 1)
         require_range("restarts", restarts)
         require_range("uncertainty", uncertainty, 0, 1)
-        self.uncertainty, self.history_epochs, self.restarts = uncertainty, history_epochs, restarts
+        self.uncertainty = uncertainty
+        self.history_epochs = history_epochs
+        self.restarts = restarts
         self.history = History(self)
 
     def earlier_stages(self, epochs: int) -> list[int]:
@@ -49,10 +52,11 @@ class SELFIE(WarmingUp, NeedsRate):
             self.bank.allocate("refurbished", fill=NONE, dtype=torch.long)
         unrefurbished = 1 - (self.bank["refurbished"] != NONE).sum() / len(self.feed.index)
         self.bank["drop_rate"] = unrefurbished.clamp(max=self.noise_rate)
-        self.history.reset(self.history_epochs or min(15, max(3, self.scaled(None, 0.15))), classes_only=True)
+        self.history.reset(self.history_epochs or min(15, max(3, share_of(self.epochs, 0.15))), classes_only=True)
 
     def loss(self, logits: Tensor, batch: Batch) -> Tensor:
-        refurbished, used = self.bank["refurbished"][batch.index], torch.ones_like(batch.labels, dtype=torch.bool)
+        refurbished = self.bank["refurbished"][batch.index]
+        used = torch.ones_like(batch.labels, dtype=torch.bool)
         if not self.warming_up:
             shares = self.history.mean(batch.index)
             is_steady = torch.special.entr(shares).sum(1) <= self.uncertainty * math.log(self.num_classes)

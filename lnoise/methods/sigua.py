@@ -2,7 +2,7 @@ from typing import Any
 
 from torch import Tensor
 
-from lnoise.batch import Batch
+from lnoise.core.batch import Batch
 from lnoise.errors import require_range
 from lnoise.functional.losses import sample_losses
 from lnoise.functional.selection import keep_count, masked_mean, ranks_of
@@ -11,6 +11,8 @@ from lnoise.methods.parts.small_loss import KnownRate
 
 class SIGUA(KnownRate):
     """SIGUA (Han et al., 2020): descend on the small losses, and gently ascend on the next ones to forget them.
+
+    Paper: https://arxiv.org/abs/1809.11008
 
     Args:
         ascent_weight: gamma, the weight of the ascent.
@@ -23,11 +25,13 @@ class SIGUA(KnownRate):
         super().__init__(**kwargs)
         require_range("bad_share", bad_share, 0, 1)
         require_range("ascent_weight", ascent_weight)
-        self.ascent_weight, self.bad_share = ascent_weight, bad_share
+        self.ascent_weight = ascent_weight
+        self.bad_share = bad_share
 
     def step(self, batch: Batch) -> Tensor:
         losses = sample_losses(self.member_logits(batch)[0], batch.labels)
-        places, good_count = ranks_of(losses), keep_count(len(batch), self.drop_rate())
+        places = ranks_of(losses)
+        good_count = keep_count(len(batch), self.drop_rate())
         good = places < good_count
         bad = ~good & (places < good_count + keep_count(len(batch) - good_count, 1 - self.bad_share))
         self.keep(batch, good)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from lnoise.batch import Batch
+from lnoise.core.batch import Batch
 from lnoise.errors import require_range
 from lnoise.methods.base import Method
 from lnoise.networks.heads import SubCentres, replace_head
@@ -14,6 +14,8 @@ from lnoise.networks.heads import SubCentres, replace_head
 
 class SubCenter(Method):
     """Sub-center ArcFace (Deng et al., 2020): each class has several centres, so that wrong images get their own.
+
+    Paper: https://doi.org/10.1007/978-3-030-58621-8_43
 
     Args:
         centres: K, the centres of a class.
@@ -28,7 +30,9 @@ class SubCenter(Method):
         require_range("centres", centres, 1)
         require_range("scale", scale, 1)
         require_range("margin", margin, 0, 1.5)
-        self.centres, self.scale, self.margin = centres, scale, margin
+        self.centres = centres
+        self.scale = scale
+        self.margin = margin
 
     def adapt_network(self, network: nn.Module) -> None:
         replace_head(network, partial(SubCentres, centres=self.centres, scale=self.scale))

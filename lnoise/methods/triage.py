@@ -7,22 +7,25 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from lnoise.auditing.noise_model import Assumptions, NoiseModel, fit_noise, plateau
-from lnoise.auditing.sorting import require_sortable, sort_samples
-from lnoise.batch import Batch
+from lnoise.core.batch import Batch
+from lnoise.core.feed import Feed
+from lnoise.detection.noise_model import Assumptions, NoiseModel, fit_noise, plateau
+from lnoise.detection.sorting import require_sortable, sort_samples
+from lnoise.detection.verdicts import from_posterior, is_flagged
 from lnoise.errors import require_range
-from lnoise.feed import Feed
 from lnoise.methods.base import Method
 from lnoise.methods.parts.fair_history import FairHistory
-from lnoise.methods.parts.hardening import DRAWS, harden
+from lnoise.methods.parts.strong_augmentation import DRAWS, augment_strongly
 from lnoise.networks import FastCNN
-from lnoise.predictor import LogitsAndFeatures
-from lnoise.recipes import FINE_TUNING
-from lnoise.report import issues
 
-FIRST_STEPS, MAX_FITS, SURE, NEARLY_CLEAN = 80, 25, 0.9, 0.03
+FIRST_STEPS = 80
+MAX_FITS = 25
+SURE = 0.9
+NEARLY_CLEAN = 0.03
 PLENTY_OF_SAMPLES = 16_000
 ASSUMED = Assumptions(max_resemblance=0.4, anchor_classes=0.2, anchor_labels=0.5)
+# The bank's name for the factor on each class's kept samples.
+CLASS_WEIGHTS = "lift"
 Evidence = tuple[Tensor, Tensor]
 
 
@@ -31,7 +34,7 @@ class Triage(Method):
 
     It fits the audit's model of the noise to each image's history of predictions. It then learns from the clean images,
     relabels the mislabeled ones that it is sure of, and teaches the network that the others have no class.
-    docs/triage.md has the equations. The arguments are there for ablations.
+    docs/how-it-works.md has the equations. The arguments are there for ablations.
 
     Args:
         sort: Whether to sort at all. Without it, every label is trusted.
@@ -67,9 +70,15 @@ class Triage(Method):
         require_range("momentum", momentum, 0, 1)
         require_range("smoothing", smoothing, 0, 1)
         require_range("hardened_share", hardened_share, 0, 0.9)
-        self.sort, self.relabel, self.doubt, self.referees = sort, relabel, doubt, referees and sort
-        self.reject_weight, self.outside_weight = reject_weight, outside_weight
-        self.smoothing, self._hardened_share, self._momentum = smoothing, hardened_share, momentum
+        self.sort = sort
+        self.relabel = relabel
+        self.doubt = doubt
+        self.referees = referees and sort
+        self.reject_weight = reject_weight
+        self.outside_weight = outside_weight
+        self.smoothing = smoothing
+        self._hardened_share = hardened_share
+        self._momentum = momentum
         self.history = FairHistory(self)
 
     @property
@@ -87,10 +96,19 @@ class Triage(Method):
         return min(1.0, self.epoch / max(1, min(self.epochs - 1, 20)))
 
     @property
+    def has_audit(self) -> bool:
+        """Whether the samples were first sorted on a pretrained network's features."""
+        return "audit" in self.bank
+
+    @property
+    def has_noise_model(self) -> bool:
+        return "trust" in self.bank
+
+    @property
     def scarcity(self) -> Tensor | float:
         """0 with plenty of samples or a strong network. Otherwise the network's errors look more like noise."""
         shortfall = math.log(PLENTY_OF_SAMPLES / len(self.feed.index))
-        return 0 if "audit" in self.bank else min(0.5, max(0, 0.3 * shortfall)) * self.bank["weakness"]
+        return 0 if self.has_audit else min(0.5, max(0, 0.3 * shortfall)) * self.bank["weakness"]
 
     @property
     def warm_up_epochs(self) -> int:
@@ -101,17 +119,16 @@ class Triage(Method):
     def on_fit_start(self) -> None:
         super().on_fit_start()
         require_sortable(self.bank.size, self.num_classes)
-        # A checkpoint need not hold it.
-        self.bank.setdefault("weakness", torch.ones((), device=self.device))
 
     def on_stage_start(self) -> None:
-        is_pretrained = self.recipe is FINE_TUNING
+        is_pretrained = self.builder.is_pretrained
         # An audit on frozen features memorises nothing, so it needs no referees.
         self.history.reset(with_referees=self.referees and not is_pretrained)
-        self.bank["lift"] = torch.ones(self.num_classes, device=self.device)
+        self.bank[CLASS_WEIGHTS] = torch.ones(self.num_classes, device=self.device)
+        self.bank.take("draws", *NoiseModel._fields)
         if is_pretrained and self.sort:
             index = self.feed.index.to(self.device)
-            features = self.logits_of(self.feed, LogitsAndFeatures(self.network))[:, self.num_classes :]
+            features = self.evaluation.logits_and_features(self.feed)[1]
             self.bank.allocate("audit", self.num_classes + 1)
             truth = sort_samples(features.cpu(), self.given_labels[index].cpu(), self.num_classes)
             self.bank["audit"][index] = truth.to(self.device)
@@ -122,18 +139,20 @@ class Triage(Method):
         self.bank["draws"] = torch.from_numpy(draws).to(self.device)
 
     def step(self, batch: Batch) -> Tensor:
-        shown, plain = batch, torch.ones(len(batch), device=self.device)
+        shown = batch
+        plain = torch.ones(len(batch), device=self.device)
         own = plain[:, None]
         if self.hardened_share:
-            images, own, plain = harden(batch.all_images(), self.hardened_share, self.bank["draws"][batch.index])
+            draws = self.bank["draws"][batch.index]
+            images, own, plain = augment_strongly(batch.all_images(), self.hardened_share, draws)
             shown = batch.of(images)
         logits = shown.through(self.network)
         self.observe(batch, logits, plain)
         self.history.add(batch.index, logits.detach(), plain, self.momentum)
         truth = self.truth(batch.index, batch.labels)
-        self.keep(batch, ~issues.is_flagged(truth, batch.labels))
+        self.keep(batch, ~is_flagged(truth, batch.labels))
         targets = self.targets(truth, batch.labels) * ~self.bank["referee"][batch.index, None]
-        self.history.pull(batch.index, logits.detach(), targets * own, self.trainer.optimizers[0].param_groups[0]["lr"])
+        self.history.pull(batch.index, logits.detach(), targets * own, self.optimisation.learning_rate)
         return cross_entropy(logits, targets.roll(1, 0).lerp(targets, own))
 
     def _marked(self, labels: Tensor) -> Tensor:
@@ -141,24 +160,26 @@ class Triage(Method):
 
     def _fair_evidence(self, index: Tensor) -> Evidence:
         # A reject is trained to look out of set, so more of its own training is taken out of that sign.
-        return _evidence(self.history.logits(index), self.history.logits(index, leaks=1 + 0.6 * self.scarcity))
+        return _evidence(*self.history.logits(index, 1 + 0.6 * self.scarcity))
 
     def truth(self, index: Tensor, labels: Tensor) -> Tensor:
-        """Each sample's probability of each true class and, last, of none."""
+        """N x (C + 1): each sample's probability of each true class and, last, of none."""
         given = self._marked(labels)
-        opinions = [self.bank["audit"][index]] if "audit" in self.bank else []
-        if "trust" in self.bank:
+        opinions = [self.bank["audit"][index]] if self.has_audit else []
+        if self.has_noise_model:
             model = NoiseModel(*(self.bank[name] for name in NoiseModel._fields))
             joint = model.log_joint(*self._fair_evidence(index), labels)
             opinions.append((joint + self.doubt * (1 - self.maturity + self.scarcity) * given).softmax(1))
         return torch.stack(opinions or [given]).mean(0)
 
     def targets(self, truth: Tensor, labels: Tensor) -> Tensor:
-        """What each sample trains towards. A row that sums to less than 1 counts for less."""
-        given, inside, outside = self._marked(labels)[:, :-1], truth[:, :-1], truth[:, -1:]
-        kept = (inside * given * self.bank["lift"]).clamp(max=1)
+        """N x C: what each sample trains towards. A row that sums to less than 1 counts for less."""
+        given = self._marked(labels)[:, :-1]
+        inside = truth[:, :-1]
+        outside = truth[:, -1:]
+        kept = (inside * given * self.bank[CLASS_WEIGHTS]).clamp(max=1)
         # A young network's own guesses would only hold it back. Those of a pretrained one's audit do not.
-        readiness = self.relabel * (1 if "audit" in self.bank else max(0, 2 * self.maturity - 1))
+        readiness = self.relabel * (1 if self.has_audit else max(0, 2 * self.maturity - 1))
         relabelled = readiness * inside * (1 - given) * (inside > SURE)
         rejected = (1 - outside - (kept + relabelled).sum(1, keepdim=True)).clamp(min=0)
         targets = kept + relabelled + (self.reject_weight * rejected + self.outside_weight * outside) / self.num_classes
@@ -170,30 +191,32 @@ class Triage(Method):
             return
         index = self.feed.index.to(self.device)
         labels = self.given_labels[index]
-        self.history.measure_leak(index, labels)
+        self.history.measure(index, labels)
         model = _fitted(self._fair_evidence(index), labels, ASSUMED.times(min(1, 2 * self.maturity)))
         self.bank.update(model._asdict())
         # A class that the network has not learnt yet keeps as large a share as the others.
         kept = self.truth(index, labels).gather(1, labels[:, None])[:, 0]
-        by_class = torch.ones_like(self.bank["lift"]).scatter_reduce(0, labels, kept, "mean", include_self=False)
-        self.bank["lift"] = (0.8 * kept.mean() / by_class.clamp(min=1e-3)).clamp(min=1)
+        by_class = torch.ones_like(self.bank[CLASS_WEIGHTS]).scatter_reduce(0, labels, kept, "mean", include_self=False)
+        self.bank[CLASS_WEIGHTS] = (0.8 * kept.mean() / by_class.clamp(min=1e-3)).clamp(min=1)
         if self.epoch + 1 >= self.epochs / 2 and (kept < 0.5).float().mean() < NEARLY_CLEAN:
             self.bank["referee"].zero_()
 
     def verdicts(self, feeds: list[Feed], labels: Tensor) -> pd.DataFrame:
         index = self.feed.index.to(self.device)
-        logits, trained = torch.cat([self.final_logits(feed) for feed in feeds]), slice(len(index))
+        logits = torch.cat([self.evaluation.final_logits(feed) for feed in feeds])
+        trained = slice(len(index))
         # The final model's view counts as one more in the history, though not in the checkpoint's.
         saved = {name: self.bank[name].clone() for name in ("history", "views", "leak", "weakness")}
         self.history.add(index, logits[trained], torch.ones_like(logits[trained, 0]), self.momentum)
-        self.history.measure_leak(index, labels[trained])
-        fair, (witnesses, signs) = self._fair_evidence(index), _evidence(logits, logits)
+        self.history.measure(index, labels[trained])
+        fair = self._fair_evidence(index)
+        (witnesses, signs) = _evidence(logits, logits)
         witnesses[trained], signs[trained] = fair
         self.bank.update(saved)
         truth = _fitted(fair, labels[trained], ASSUMED).posterior(witnesses, signs, labels)
-        if "audit" in self.bank:
+        if self.has_audit:
             truth[trained] = truth[trained].lerp(self.bank["audit"][index], 0.5)
-        return issues.from_posterior(truth, labels, self.classes)
+        return from_posterior(truth, labels, self.classes)
 
 
 def _fitted(evidence: Evidence, labels: Tensor, assumed: Assumptions) -> NoiseModel:

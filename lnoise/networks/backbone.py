@@ -6,7 +6,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
-from torchvision import models
 
 from lnoise.errors import InputError, require
 from lnoise.networks.heads import head_of
@@ -71,7 +70,8 @@ def _from_timm(name: str, num_classes: int, pretrained: bool, size: int | None) 
         timm.is_model(name), f"network {name!r} is not CNN7, FastCNN, a class path, a timm name or {TORCHVISION}NAME"
     )
     published: Any = timm.models.get_pretrained_cfg(name) or timm.models.PretrainedCfg()
-    size, fixed = size or published.input_size[-1], published.fixed_input_size
+    size = size or published.input_size[-1]
+    fixed = published.fixed_input_size
     options: dict[str, Any] = {"img_size": size} if fixed and size != published.input_size[-1] else {}
     model = timm.create_model(name, pretrained=pretrained, num_classes=num_classes, **options)
     return model, {"size": size, "fixed": fixed, "mean": published.mean, "std": published.std}
@@ -80,10 +80,13 @@ def _from_timm(name: str, num_classes: int, pretrained: bool, size: int | None) 
 def _from_torchvision(
     name: str, num_classes: int, pretrained: bool, size: int | None
 ) -> tuple[nn.Module, dict[str, Any]]:
+    from torchvision import models  # Slow to import, and an audit of features never needs it.
+
     name, _, tag = name.partition(".")
     require(name in models.list_models(models), f"torchvision has no classifier named {name!r}")
     weights = models.get_model_weights(name)[tag or "DEFAULT"]
-    preset, options = weights.transforms(), {}
+    preset = weights.transforms()
+    options = {}
     if name in ("inception_v3", "googlenet"):
         options = {"aux_logits": False, "transform_input": True, "init_weights": not pretrained}
     fixed = name.startswith(("vit_", "maxvit"))
@@ -98,7 +101,8 @@ def _from_torchvision(
 
 def _take_weights(model: nn.Module, published: dict[str, Tensor]) -> None:
     """All of them, but for a last layer of another shape."""
-    own, head = model.state_dict(), head_of(model)
+    own = model.state_dict()
+    head = head_of(model)
     head_name = next(name for name, layer in model.named_modules() if layer is head)
     is_new = {key for key in own if key.rpartition(".")[0] == head_name and own[key].shape != published[key].shape}
     # In place, since the dict also carries each layer's version.

@@ -1,16 +1,15 @@
 """From a method's `network` argument to a network."""
 
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack
 from copy import deepcopy
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from lnoise import networks, specs
-from lnoise.batch import evaluating
+from lnoise import networks
 from lnoise.networks.heads import head_of
+from lnoise.storage import specs
 
 NetworkCallable = Callable[[int], nn.Module]
 
@@ -60,22 +59,18 @@ def build_network(
     return make(num_classes)
 
 
-def prefer_channels_last(network: nn.Module, example: Tensor) -> Tensor:
-    """Switch to the quicker layout unless the network flattens with `view`. Returns the output for `example`."""
-    with torch.inference_mode(False), torch.no_grad(), evaluating(network):
-        try:
-            return network.to(memory_format=torch.channels_last)(example)
-        except RuntimeError:
-            return network.to(memory_format=torch.contiguous_format)(example)
+def eager(network: nn.Module) -> nn.Module:
+    """The network itself, if it is compiled."""
+    return getattr(network, "_orig_mod", network)
 
 
-def strides_over_one_pixel(network: nn.Module, example: Tensor) -> bool:
-    """Whether a strided convolution is left with one row or column. In bf16, the CPU's gradient is then garbage."""
-    network, sides = getattr(network, "_orig_mod", network), []
-    strided = [layer for layer in network.modules() if isinstance(layer, nn.Conv2d) and max(layer.stride) > 1]
-    with ExitStack() as hooks, torch.no_grad(), evaluating(network):
-        for layer in strided:
-            hooks.enter_context(layer.register_forward_pre_hook(lambda _, inputs: sides.extend(inputs[0].shape[2:])))
-        if strided:
-            network(example)
-    return 1 in sides
+def members_of(network: nn.Module) -> list[nn.Module]:
+    ensemble = eager(network)
+    return list(ensemble) if isinstance(ensemble, Ensemble) else [network]
+
+
+def set_mirroring(network: nn.Module, mirrors: bool) -> None:
+    """Tell the networks that can use it whether a mirror image has the same class."""
+    for layer in network.modules():
+        if isinstance(layer, networks.FastCNN):
+            layer.mirrors = mirrors

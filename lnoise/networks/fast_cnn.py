@@ -56,7 +56,8 @@ class FastCNN(nn.Module):
         inputs = 24
         for channels, pools in ((32, True), (64, True), (96, False), (160, True), (160, False)):
             outputs = round(width * channels)
-            conv, norm = nn.Conv2d(inputs, outputs, 3, padding=1, bias=False), nn.BatchNorm2d(outputs, momentum=0.4)
+            conv = nn.Conv2d(inputs, outputs, 3, padding=1, bias=False)
+            norm = nn.BatchNorm2d(outputs, momentum=0.4)
             # Each layer starts by passing its input on.
             nn.init.dirac_(conv.weight.data[:inputs])
             norm.weight.requires_grad_(False)

@@ -1,7 +1,6 @@
 """A network's last layer, and the ones that some methods put in its place."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -20,18 +19,6 @@ def head_of(network: nn.Module) -> nn.Module:
     layers = layers or [layer for layer in network.modules() if isinstance(layer, nn.Linear | nn.Conv2d)]
     require(layers, "this needs a network that ends in a Linear or Conv2d layer")
     return layers[-1]
-
-
-@contextmanager
-def tapping_input(layer: nn.Module) -> Iterator[list[Tensor]]:
-    """A list that receives what the layer is given at each pass, averaged over any positions."""
-    taken: list[Tensor] = []
-
-    def take(_: nn.Module, inputs: tuple[Tensor, ...]) -> None:
-        taken.append(inputs[0].flatten(2).mean(2) if inputs[0].ndim > 2 else inputs[0])
-
-    with layer.register_forward_pre_hook(take):
-        yield taken
 
 
 def replace_head(network: nn.Module, make: Callable[[int, int], Head]) -> None:

@@ -1,1 +1,1 @@
-"""The table of label issues."""
+"""The one writer of tables, summary and page, for fits and audits alike. It draws, and decides nothing."""

@@ -7,11 +7,17 @@ import numpy as np
 import pandas as pd
 import torch
 
-from lnoise.feed import Feed
+from lnoise.core.feed import Feed, Labelled
+from lnoise.core.samples import Samples
+from lnoise.report.sections import Strips
 from lnoise.report.thumbnails import data_url, lossless_url
 
-MAX_TABLE_CLASSES, MAX_HEATMAP_SIDE, MAX_PAIRS, MAX_DUPLICATES = 20, 600, 20, 200
-CHART_WIDTH, CHART_HEIGHT = 420, 170
+MAX_TABLE_CLASSES = 20
+MAX_HEATMAP_SIDE = 600
+MAX_PAIRS = 20
+MAX_DUPLICATES = 200
+CHART_WIDTH = 420
+CHART_HEIGHT = 170
 CURVES = {
     "Accuracy": ("train_accuracy", "val_accuracy", "test_accuracy", "kept_fraction"),
     "Loss": ("train_loss", "val_loss"),
@@ -40,7 +46,8 @@ def matrix(values: np.ndarray, classes: list[str]) -> dict[str, Any]:
 
 
 def confusion(counts: dict[str, dict[str, int]], classes: list[str]) -> dict[str, Any]:
-    number_of, values = {name: number for number, name in enumerate(classes)}, np.zeros((len(classes),) * 2, np.float32)
+    number_of = {name: number for number, name in enumerate(classes)}
+    values = np.zeros((len(classes),) * 2, np.float32)
     for given, row in counts.items():
         values[number_of[given], [number_of[name] for name in row]] = list(row.values())
     return matrix(values, classes)
@@ -55,7 +62,8 @@ def curves(history: list[dict[str, float]]) -> list[dict[str, Any]]:
         }
         if values := [value for points in series.values() for _, value in points]:
             low, high = (0, 1) if title == "Accuracy" else (min(0, *values), max(*values, 1e-6))
-            across, down = CHART_WIDTH / max(1, len(history) - 1), CHART_HEIGHT / (high - low)
+            across = CHART_WIDTH / max(1, len(history) - 1)
+            down = CHART_HEIGHT / (high - low)
             lines = [
                 (name, [(round(epoch * across, 1), round((high - value) * down, 1)) for epoch, value in points])
                 for name, points in series.items()
@@ -65,10 +73,19 @@ def curves(history: list[dict[str, float]]) -> list[dict[str, Any]]:
     return charts
 
 
-def duplicate_groups(duplicates: pd.DataFrame, feeds: dict[str, Feed]) -> list[list[dict[str, Any]]]:
+def strips(section: Strips) -> list[tuple[str, dict[str, str]]]:
+    """Each strip's caption, and its pictures as URLs."""
+    return [
+        (strip.caption, {name: lossless_url(pixels[:3].expand(3, -1, -1)) for name, pixels in strip.pictures.items()})
+        for strip in section.strips
+    ]
+
+
+def duplicate_groups(conflicts: pd.DataFrame, samples: Samples[Labelled]) -> list[list[dict[str, Any]]]:
     """The first groups, each with its first few members."""
-    shown = duplicates.groupby(["group", "split", "label"]).head(3).groupby("group").head(8).head(MAX_DUPLICATES)
-    if feeds["train"].has_pictures:
+    shown = conflicts.groupby(["group", "split", "label"]).head(3).groupby("group").head(8).head(MAX_DUPLICATES)
+    parts = {"train": samples.train} | samples.others
+    if feeds := {split: part for split, part in parts.items() if isinstance(part, Feed)}:
         pictures = zip(shown["split"], shown["index"], strict=True)
         shown = shown.assign(picture=[data_url(feeds[split].picture(position)) for split, position in pictures])
     return [rows.to_dict("records") for _, rows in shown.groupby("group")]

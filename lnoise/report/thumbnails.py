@@ -7,15 +7,18 @@ import pandas as pd
 from PIL import Image
 from torch import Tensor
 
-from lnoise.feed import Feed
+from lnoise.core.feed import Feed
 
-SIDE, MAX_THUMBNAILS = 128, 3000
+SIDE = 128
+MAX_THUMBNAILS = 3000
 # Small arrays have no file that the page could show instead, and take under a kilobyte each.
-SMALL_SIDE, MAX_SMALL_THUMBNAILS = 48, 25_000
+SMALL_SIDE = 48
+MAX_SMALL_THUMBNAILS = 25_000
 
 
 def data_url(picture: Image.Image) -> str:
-    picture, buffer = picture.convert("RGB"), BytesIO()
+    picture = picture.convert("RGB")
+    buffer = BytesIO()
     picture.thumbnail((SIDE, SIDE))
     picture.save(buffer, "JPEG", quality=90 if max(picture.size) <= SMALL_SIDE else 70, optimize=True)
     return f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"
@@ -23,15 +26,14 @@ def data_url(picture: Image.Image) -> str:
 
 def lossless_url(image: Tensor, scale: int = 1) -> str:
     """Of 3 x H x W pixels in [0, 1]."""
-    picture, buffer = Image.fromarray((image * 255).round().byte().permute(1, 2, 0).cpu().numpy()), BytesIO()
+    picture = Image.fromarray((image * 255).round().byte().permute(1, 2, 0).cpu().numpy())
+    buffer = BytesIO()
     picture.resize((picture.width * scale, picture.height * scale), Image.Resampling.NEAREST).save(buffer, "PNG")
     return f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"
 
 
 def thumbnails(table: pd.DataFrame, feed: Feed) -> dict[int, str]:
     """By row of the table: the most suspect of all, and the first of every class and verdict."""
-    if not feed.has_pictures:
-        return {}
     rows = table[table["verdict"] != "unreadable"]
     limit = MAX_THUMBNAILS
     if feed.root is None and max(feed.view.size) <= SMALL_SIDE:

@@ -144,7 +144,7 @@ def test_auto_gives_a_method_the_audits_estimate_and_a_resumed_run_keeps_it(enco
     settings = {"noise_rate": "auto"}
     summary = fit(method("MentorNet", **settings), helpers.data(**data), max_epochs=2).results.summary
     assert summary["assumed_noise_rate"] == pytest.approx(summary["realised_noise_rate"], abs=0.02)
-    monkeypatch.setattr("lnoise.methods.parts.small_loss.estimate_noise_rate", None)
+    monkeypatch.setattr("lnoise.methods.parts.small_loss.Encoder", None)
     resumed = fit(method("MentorNet", **settings), helpers.data(**data), "out/last.ckpt", max_epochs=3)
     assert resumed.results.summary["assumed_noise_rate"] == summary["assumed_noise_rate"]
 
@@ -173,3 +173,12 @@ def test_a_name_that_is_not_utf8_survives_into_the_cleaned_list(encoded):
     Path("photos/red/30.jpg").rename(os.fsdecode(b"photos/red/caf\xe9.jpg"))
     assert r"red/caf\udce9.jpg" in set(lnoise.audit("photos", "out")["path"])
     assert len(lnoise.ImageList("out/cleaned.csv", image_size=8, val_fraction=0).train_set) == 90
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="a name there cannot hold a backslash")
+def test_a_name_with_a_backslash_survives_the_cleaned_list(encoded):
+    scraped_folder("photos")
+    Path("photos/red/30.jpg").rename("photos/red/a\\b.jpg")
+    lnoise.audit("photos", "out")
+    train = lnoise.ImageList("out/cleaned.csv", image_size=8, val_fraction=0).train_set
+    assert (len(train), sum(path.endswith("red/a\\b.jpg") for path in train.paths())) == (90, 1)

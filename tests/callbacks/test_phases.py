@@ -5,16 +5,17 @@ import torch
 from lightning.pytorch.callbacks import LambdaCallback
 
 import lnoise
-from lnoise.callbacks.soft_label_ema import collect_predictions, next_soft_labels
-from lnoise.corrections import find_corrections
+from lnoise.callbacks.correction.perturbations import find_corrections
+from lnoise.core.batch import Batch
 from lnoise.functional.losses import sample_losses
+from lnoise.functional.soft_labels import collect_predictions, next_soft_labels
 from tests.helpers import arrays, assert_same, data, fit, method
 
 
 def test_soft_labels_are_running_means_of_correct_predictions():
     bank = {"prediction_sums": torch.zeros(3, 3)}
     p = torch.tensor([[0.8, 0.1, 0.1], [0.6, 0.3, 0.1], [0.1, 0.8, 0.1], [0.7, 0.2, 0.1]])
-    collect_predictions(bank, p, torch.tensor([0, 0, 0, 1]))
+    collect_predictions(bank["prediction_sums"], p, torch.tensor([0, 0, 0, 1]))
     first = next_soft_labels(torch.zeros(3, 3), bank["prediction_sums"], 0.75)
     assert_same(first, torch.tensor([[0.7, 0.2, 0.1], [1 / 3] * 3, [1 / 3] * 3]), 1e-6)
     second = next_soft_labels(first, torch.tensor([[0.0, 0, 0], [0, 2, 0], [0, 0, 0]]), 0.75)
@@ -54,7 +55,7 @@ def test_only_discarded_images_change_and_only_within_the_budget(name, changes):
     index, shown = model.feed.index, []
     model.network.register_forward_pre_hook(lambda _, inputs: shown.append(inputs[0]))
     original = model.feed.read(index)
-    model.takeover(lnoise.batch.Batch(original, model.feed.labels[index], index))
+    model.fitting.takeover(Batch(original, model.feed.labels[index], index))
     change = (shown[0] - original).abs().amax((1, 2, 3))
     assert change.max() <= 8 / 255 + 1e-6
     assert torch.equal(change > 0, model.bank["discarded"][index] & changes)

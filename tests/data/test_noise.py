@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import lnoise
 from lnoise.data.imagenet32 import overlapping_labels
-from lnoise.npz import write_npz
+from lnoise.storage.npz import write_npz
 from tests.helpers import arrays
 
 CIFAR10_CLASSES = ["airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"]

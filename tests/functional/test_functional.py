@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import jensenshannon
 from scipy.stats import beta
 
+from lnoise.callbacks.correction.switch import two_group_loss
 from lnoise.functional.divergences import entropy, jensen_shannon
-from lnoise.functional.losses import two_group_loss
 from lnoise.functional.schedules import linear_drop_rate, s2e_drop_rate, s2e_update
 from lnoise.functional.selection import masked_mean, moments, small_loss, spread_threshold
 from lnoise.functional.warp import warp
@@ -57,13 +57,13 @@ def test_each_group_is_averaged_by_itself():
 
 def test_drop_schedules():
     assert [linear_drop_rate(epoch, 0.4, 10) for epoch in (0, 5, 10, 99)] == [0, 0.2, 0.4, 0.4]
-    rates = [s2e_drop_rate([0.5] * 12, epoch / 200) for epoch in (0, 1, 10, 100, 199)]
+    rates = [s2e_drop_rate((0.5,) * 12, epoch / 200) for epoch in (0, 1, 10, 100, 199)]
     assert rates == pytest.approx([0, 0.1719, 0.4409, 0.5364, 0.4259], abs=5e-5)
 
 
 @given(st.lists(st.floats(1e-6, 1 - 1e-6), min_size=12, max_size=12), st.floats(0, 1))
 def test_every_s2e_schedule_is_a_valid_rate(schedule, progress):
-    assert 0 <= s2e_drop_rate(schedule, progress) <= 0.99
+    assert 0 <= s2e_drop_rate(tuple(schedule), progress) <= 0.99
 
 
 def test_the_search_takes_the_newton_step_of_the_beta_density():

@@ -14,6 +14,7 @@ from scipy.stats import entropy
 from torch import nn
 
 import lnoise
+from lnoise.core.bank import Bank
 from lnoise.methods.cmwnet import size_groups
 from lnoise.methods.dividemix import clean_chance
 from lnoise.methods.forward import estimate_transition
@@ -174,7 +175,8 @@ def test_selfie_refurbishes_steady_samples_and_keeps_them_over_a_restart():
     model.bank["history"][:] = torch.tensor([[0, 1, 0], [1, 1, 1], [0, 2, 2], [2, 2, 1]])
     assert model.step(batch).item() == pytest.approx(mean_loss(0.8, 0.6))
     model.timeline.lengths, model.timeline.locate, model.warming_up = [200, 200], lambda _: (1, 0), True
-    model.on_stage_start()
+    with model.bank.starting_stage():
+        model.on_stage_start()
     assert model.bank["drop_rate"] == 0.75
     assert model.step(batch).item() == pytest.approx(mean_loss(0.8, 0.6, 0.5, 0.2))
 
@@ -198,7 +200,7 @@ def show(model, batch, *views):
 
 
 def fixed_draws(model):
-    model.rng = SimpleNamespace(
+    model.fitting.rng = SimpleNamespace(
         beta=lambda a, b, size=None: 0.25 if size is None else np.full(size, 0.25),
         permutation=lambda size: np.roll(np.arange(size), 1),
         integers=lambda high, size: np.zeros(size, int),
@@ -220,13 +222,13 @@ def test_josrcs_default_thresholds_are_the_published_ones_at_80_classes():
     model = lnoise.JoSRC()
     model.warming_up, model.warm_up_epochs = False, 10
     for epoch, threshold in ((10, 0.75), (200, 0.95)):
-        model.started_stage = None
+        model.fitting.started_stage = None
         at_epoch(model, epoch, [0], num_classes=80)
         assert model.threshold() == pytest.approx(threshold, abs=0.005)
 
 
 def test_the_teacher_is_a_moving_average():
-    owner = SimpleNamespace(network=Reading(1.0), bank={})
+    owner = SimpleNamespace(network=Reading(1.0), bank=Bank())
     teacher = Teacher(owner, 0.9)
     teacher.follow()
     owner.network.factor.data.fill_(2)
@@ -292,7 +294,7 @@ def test_cmwnets_meta_step_learns_to_distrust_large_losses():
     model = method("CMWNet", meta_every=1, meta_lr=0.02, optimizer=lambda weights: torch.optim.SGD(weights, lr=0.5))
     fit(model, data(train=arrays(200), batch_size=40), max_epochs=12, enable_checkpointing=False)
     start = method("CMWNet")
-    start.feed, start.classes = model.feed, model.classes
+    start.feed, start.builder.task.classes = model.feed, model.classes
     start.on_stage_start()
     losses, labels = torch.tensor([2.0] * 3), torch.arange(3)
     before, after = (model.label_weights(m.bank["weight_net"], losses, labels).mean() for m in (start, model))
@@ -311,7 +313,7 @@ def test_a_network_that_sits_out_is_left_as_it_was(name):
         before.update({member: snapshot(trainer, member) for member in model.members})
 
     def end(trainer, model, *_):
-        for member in model._idle:
+        for member in model.optimisation.idle:
             assert_same(snapshot(trainer, member), before[member])
             rested.append(member)
 

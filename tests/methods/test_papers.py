@@ -107,7 +107,7 @@ def test_s2e_trains_each_candidate_afresh_then_the_best():
         if model.epoch == 0:
             assert not trainer.optimizers[0].state
             starts.append((model.schedule, model.network[0].weight.detach().clone()))
-        assert model.drop_rate() == s2e_drop_rate(starts[-1][0], model.epoch / model.epochs)
+        assert model.drop_rate() == s2e_drop_rate(tuple(starts[-1][0]), model.epoch / model.epochs)
 
     model = method("S2E", rounds=2, candidates=2, trial_epochs=4)
     runner = fit(model, callbacks=[LambdaCallback(on_train_epoch_start=note)])
@@ -115,7 +115,7 @@ def test_s2e_trains_each_candidate_afresh_then_the_best():
     assert runner.results.summary["trial_accuracies"] == pytest.approx(scores)
     assert starts[4][0] == starts[scores.index(max(scores))][0]
     assert len({tuple(schedule) for schedule, _ in starts}) == 4
-    assert all(torch.equal(weight, model.fresh_network(n)[0].weight) for n, (_, weight) in enumerate(starts))
+    assert all(torch.equal(weight, model.builder.fresh_network(n)[0].weight) for n, (_, weight) in enumerate(starts))
     assert (model.bank["beta_shapes"] > 1).any()
     assert (len(runner.results.history), runner.max_epochs) == (20, 4)
     assert "assumed_noise_rate" not in runner.results.summary

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from sklearn.datasets import load_digits
 
 import lnoise
-from lnoise.auditing.noise_model import plateau
-from lnoise.methods.parts.hardening import DRAWS, harden
+from lnoise.detection.noise_model import plateau
+from lnoise.methods.parts.strong_augmentation import DRAWS, augment_strongly
 from lnoise.muon import Muon, orthogonalised
 from lnoise.networks.fast_cnn import Whitening
 from tests import helpers
@@ -54,11 +54,11 @@ def test_the_history_is_a_running_mean_less_what_the_referees_show_to_be_memoris
     fair = torch.tensor([0.0, 3, -3])
     history.add(index, fair + 7 * bank["pull"], ones, momentum=0.5)
     history.add(index, torch.randn(20, 3), 0 * ones, momentum=0.5)
-    history.measure_leak(index, torch.zeros(20, dtype=torch.long))
+    history.measure(index, torch.zeros(20, dtype=torch.long))
     # 18 of the 20 logits are above the other 2, so the excess is sqrt(20 x 19 / 36) deviations.
     leak = 7 / (1 + is_weak * 1.5 * math.sqrt(20 * 19 / 36))
     assert bank["leak"] == pytest.approx(leak, rel=1e-4)
-    torch.testing.assert_close(history.logits(index), (fair + (7 - leak) * bank["pull"]) / 1.5)
+    torch.testing.assert_close(history.logits(index)[0], (fair + (7 - leak) * bank["pull"]) / 1.5)
 
 
 @pytest.mark.parametrize(("batches", "epochs", "expected"), [(391, 16, 3), (391, 200, 5), (16, 16, 5), (4, 16, 8)])
@@ -78,10 +78,10 @@ def test_the_plateau_tells_noisy_labels_from_weak_scores():
 
 
 @given(st.floats(0, 0.9), st.integers(1, 9), st.integers(0, 99))
-def test_hardening_leaves_the_plain_images_alone_and_every_pixel_in_range(share, count, seed):
+def test_strong_augmentation_leaves_the_plain_images_alone_and_every_pixel_in_range(share, count, seed):
     torch.manual_seed(seed)
     images, draws = torch.rand(count, 3, 9, 7), torch.rand(count, DRAWS)
-    changed, own, plain = harden(images, share, draws)
+    changed, own, plain = augment_strongly(images, share, draws)
     assert plain.bool().equal(draws[:, 0] >= share)
     assert changed[plain == 1].equal(images[plain == 1])
     assert (own[plain == 1] == 1).all()
@@ -125,12 +125,12 @@ def test_fast_cnn_also_looks_in_the_mirror_where_training_flips(flip):
     loaded = lnoise.CrossEntropy.load_from_checkpoint("out/last.ckpt").eval()
     assert torch.allclose(loaded(images), loaded(images.flip(3)), atol=1e-5) == flip
 
-    # A checkpoint without this entry predicts from one view.
+    # The checkpoint says whether to.
     state = json.loads(bytes(checkpoint["state_dict"]["_extra_state"].tolist()))
-    del state["mirrors"]
+    state["mirrors"] = False
     checkpoint["state_dict"]["_extra_state"] = torch.tensor(list(json.dumps(state).encode()), dtype=torch.uint8)
-    torch.save(checkpoint, "old.ckpt")
-    one_view = lnoise.CrossEntropy.load_from_checkpoint("old.ckpt").eval()
+    torch.save(checkpoint, "one_view.ckpt")
+    one_view = lnoise.CrossEntropy.load_from_checkpoint("one_view.ckpt").eval()
     torch.testing.assert_close(loaded(images), (one_view(images) + one_view(images.flip(3) if flip else images)) / 2)
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import torch
 
-from lnoise.checkpoints import load_method
+from lnoise.methods.loading import load_method
 from tests.helpers import assert_same, cli
 from tests.released.runs import EPOCHS, write_inputs
 

@@ -46,7 +46,8 @@ class Gaussian(_Damage):
         super().__init__(rate)
         require_range("mean", mean, -1, 1)
         require_range("std", std)
-        self.mean, self.std = mean, std
+        self.mean = mean
+        self.std = std
 
     def change(self, images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return images + self.mean + self.std * rng.standard_normal(images.shape, np.float32)
@@ -64,7 +65,8 @@ class Corruption(_Damage):
         super().__init__(rate)
         require_range("area", area, 0, 1)
         require_range("white_chance", white_chance, 0, 1)
-        self.area, self.white_chance = area, white_chance
+        self.area = area
+        self.white_chance = white_chance
 
     def change(self, images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         side = self.area**0.5
@@ -123,5 +125,6 @@ class MotionBlur(_Damage):
 
     def change(self, images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         blurred = uniform_filter1d(images, max(1, round(self.length * images.shape[2])), axis=2, mode="mirror")
-        low, high = blurred.min((1, 2, 3), keepdims=True), blurred.max((1, 2, 3), keepdims=True)
+        low = blurred.min((1, 2, 3), keepdims=True)
+        high = blurred.max((1, 2, 3), keepdims=True)
         return np.divide(blurred - low, high - low, out=blurred, where=high - low > 1e-6)

@@ -1,22 +1,17 @@
 """Open-set noise: images that belong to no class."""
 
-import os
 from abc import abstractmethod
 from pathlib import Path
 
 import numpy as np
 
+from lnoise.core.truth import NO_CLASS
 from lnoise.data import sources
-from lnoise.data.corpus import NO_CLASS, Corpus, corpus_of, unlabelled_corpus
+from lnoise.data.corpus import Corpus, corpus_of, unlabelled_corpus
 from lnoise.data.imagenet32 import overlapping_labels, read_imagenet32
 from lnoise.data.images import Images
 from lnoise.data.noise.base import Noise, RatedNoise
-from lnoise.data.photos.cache import Cache
-from lnoise.data.photos.listing import image_files
-from lnoise.data.photos.origins import Files
-from lnoise.data.photos.store import Photos
 from lnoise.errors import require, require_range
-from lnoise.files import cache_folder
 
 CIFAR100_OVERLAP = {"truck": ["pickup_truck"]}
 CIFAR100_STRICT_OVERLAP = {"truck": ["pickup_truck", "bus", "streetcar", "tractor"]}
@@ -49,7 +44,7 @@ class _Public(_Replace):
         root: Where data sets are kept. By default where the DataModule keeps them, or else `data`.
     """
 
-    def __init__(self, rate: float, root: Path | None = None) -> None:
+    def __init__(self, rate: float, root: Path | str | None = None) -> None:
         super().__init__(rate)
         self.root = root
 
@@ -73,7 +68,7 @@ class CIFAR100Images(_Public):
         root: Where data sets are kept. By default where the DataModule keeps them, or else `data`.
     """
 
-    def __init__(self, rate: float, strict: bool = False, root: Path | None = None) -> None:
+    def __init__(self, rate: float, strict: bool = False, root: Path | str | None = None) -> None:
         super().__init__(rate, root)
         self.strict = strict
 
@@ -91,7 +86,7 @@ class ImageNet32Images(_Replace):
         folder: Your copy of ImageNet32, in either official form, zipped or not. By default `<root>/imagenet32`.
     """
 
-    def __init__(self, rate: float, folder: Path | None = None) -> None:
+    def __init__(self, rate: float, folder: Path | str | None = None) -> None:
         super().__init__(rate)
         self.folder = folder
 
@@ -107,21 +102,17 @@ class OwnImages(_Replace):
         path: A folder of images, or an .npz of `images`, that belong to no class.
     """
 
-    def __init__(self, rate: float, path: Path) -> None:
+    def __init__(self, rate: float, path: Path | str) -> None:
         super().__init__(rate)
         self.path = path
 
     def pool(self, corpus: Corpus) -> tuple[Images, np.ndarray]:
         path = Path(self.path)
-        pool = _folder(path, corpus.images) if path.is_dir() else corpus_of(path, labelled=False)
+        if path.is_dir():
+            pool = unlabelled_corpus(corpus.reader.everything_in(path, corpus.images.view))
+        else:
+            pool = corpus_of(path, labelled=False)
         return pool.images, pool.used
-
-
-def _folder(folder: Path, like: Images) -> Corpus:
-    cache_dir = like.cache.folder.parent if isinstance(like, Photos) else cache_folder()
-    files, workers = Files(folder, list(image_files(folder)), folder / "*"), os.cpu_count() or 1
-    cache = Cache(files, like.view.short_side, cache_dir, True, workers)
-    return unlabelled_corpus(Photos(cache, like.view, None, workers))
 
 
 class HeldOutClasses(Noise):
@@ -146,5 +137,6 @@ class HeldOutClasses(Noise):
         relabelled = corpus.labels >= remaining
         corpus.labels[relabelled] = rng.integers(0, remaining, relabelled.sum())
         outside = corpus.true_labels >= remaining
-        corpus.true_labels[outside], corpus.classes = NO_CLASS, corpus.classes[:remaining]
+        corpus.true_labels[outside] = NO_CLASS
+        corpus.classes = corpus.classes[:remaining]
         corpus.expect(outside[corpus.used])

@@ -52,7 +52,8 @@ class Cache:
     """
 
     def __init__(self, origin: Origin, short_side: int, folder: Path, store_pixels: bool, workers: int) -> None:
-        self.origin, self.short_side = origin, short_side
+        self.origin = origin
+        self.short_side = short_side
         self.unreadable: dict[int, str] = {}
         self._is_unchecked = np.ones(len(origin.keys), bool)
         try:
@@ -77,7 +78,8 @@ class Cache:
 
     def _known_records(self) -> np.ndarray:
         records = np.zeros(len(self.origin.keys), RECORD)
-        pixels_file, records_file = self.folder / "pixels", self.folder / "records"
+        pixels_file = self.folder / "pixels"
+        records_file = self.folder / "records"
         if pixels_file.exists() and records_file.exists():
             saved = np.fromfile(records_file, RECORD, records_file.stat().st_size // RECORD.itemsize)
             # A kill can leave half a record.
@@ -109,7 +111,8 @@ class Cache:
             (self.folder / "records").open("ab") as records_file,
             tqdm(desc="Decoding images", total=len(missing), delay=1, leave=False, disable=None) as progress,
         ):
-            committed, committed_bytes = 0, pixels_file.tell()
+            committed = 0
+            committed_bytes = pixels_file.tell()
             for start in range(0, len(missing), IMAGES_PER_CHUNK):
                 chunk = missing[start : start + IMAGES_PER_CHUNK].tolist()
                 for position, loaded in zip(chunk, pool_of(workers).map(self._try_load, chunk), strict=True):
@@ -124,13 +127,15 @@ class Cache:
                     or pixels_file.tell() - committed_bytes > BYTES_PER_COMMIT
                 ):
                     self._commit(missing[committed:done], pixels_file, records_file)
-                    committed, committed_bytes = done, pixels_file.tell()
+                    committed = done
+                    committed_bytes = pixels_file.tell()
 
     def _try_load(self, position: int) -> tuple[Tensor, int] | None:
         try:
             return self.origin.load(position, self.short_side)
         except UnreadableError as error:
-            self.unreadable[position], self.records[position] = str(error), 0
+            self.unreadable[position] = str(error)
+            self.records[position] = 0
             return None
 
     def _append(self, position: int, pixels: Tensor, checksum: int, file: BinaryIO | None) -> None:
@@ -157,7 +162,8 @@ class Cache:
                 # It has gone since the run began, which is no reason to lose the run.
                 return torch.zeros(height, width, 3, dtype=torch.uint8)
         # Mapping one image at a time keeps the process's memory flat.
-        lead, size = offset % mmap.ALLOCATIONGRANULARITY, height * width * 3
+        lead = offset % mmap.ALLOCATIONGRANULARITY
+        size = height * width * 3
         mapped = mmap.mmap(self._descriptor, lead + size, access=mmap.ACCESS_COPY, offset=offset - lead)
         pixels = torch.frombuffer(mapped, dtype=torch.uint8, count=size, offset=lead).view(height, width, 3)
         if self._is_unchecked[position] and zlib.crc32(pixels.numpy().data) != pixel_checksum:

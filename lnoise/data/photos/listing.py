@@ -61,7 +61,8 @@ def class_name(text: str) -> str:
 
 def labelled_files(folder: Path, root: Path) -> tuple[list[str], list[str]]:
     """The files of a folder of class folders, relative to `root`, and the class of each."""
-    paths, names = [], []
+    paths = []
+    names = []
     for class_folder in subfolders(folder):
         files = list(image_files(class_folder, f"{class_folder.relative_to(root).as_posix()}/"))
         paths += files

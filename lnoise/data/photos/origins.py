@@ -43,7 +43,9 @@ class Files(Origin):
     root: Path
 
     def __init__(self, root: Path, paths: list[str], listing: Path) -> None:
-        self.root, self.paths, self.identity = root.resolve(), paths, str(listing.resolve())
+        self.root = root.resolve()
+        self.paths = paths
+        self.identity = str(listing.resolve())
         self.keys = np.fromiter(map(self._key, paths), np.uint64, len(paths))
 
     def _key(self, path: str) -> int:

@@ -10,11 +10,11 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from lnoise.core.view import View
 from lnoise.data.images import Damage, Images
 from lnoise.data.photos.cache import Cache
 from lnoise.data.photos.decode import pixels_of, resized
 from lnoise.data.photos.threads import pool_of
-from lnoise.view import View
 
 # A crop that does not fit is drawn again. The later draws are the lower digits of the first.
 REDRAWS = torch.tensor([1.0, 29, 97, 211, 389, 577, 811, 1087, 1399, 1741])
@@ -30,9 +30,13 @@ class Photos(Images):
     is_slow = True
 
     def __init__(self, cache: Cache, view: View, min_crop_area: float | None, workers: int) -> None:
-        self.cache, self.view, self.min_crop_area, self.workers = cache, view, min_crop_area, workers
+        self.cache = cache
+        self.view = view
+        self.min_crop_area = min_crop_area
+        self.workers = workers
         self._sizes = torch.from_numpy(np.stack([cache.records["width"], cache.records["height"]], axis=1)).float()
-        self.unreadable, self._target = cache.unreadable, torch.device("cpu")
+        self.unreadable = cache.unreadable
+        self._target = torch.device("cpu")
         self.root = cache.origin.root
         self._edits: dict[int, list[Callable[[Tensor], Tensor]]] = {}
 
@@ -46,12 +50,14 @@ class Photos(Images):
         return pixels
 
     def read(self, index: Tensor, boxes: Tensor | None) -> Tensor:
-        positions, chosen = index.tolist(), [None] * len(index) if boxes is None else boxes.tolist()
+        positions = index.tolist()
+        chosen = [None] * len(index) if boxes is None else boxes.tolist()
         batch = np.empty((len(positions), 3, *self.view.size), np.float32 if self._target.type == "cpu" else np.uint8)
 
         def fill(rows: range) -> None:
             for row in rows:
-                pixels, box = self._pixels(positions[row]), chosen[row]
+                pixels = self._pixels(positions[row])
+                box = chosen[row]
                 planes = (self._centre(pixels) if box is None else self._crop(pixels, box)).numpy().transpose(2, 0, 1)
                 planes = np.ascontiguousarray(planes[..., ::-1] if box and box[0] > box[2] else planes)
                 # A GPU is sent bytes, which are a quarter of the size.
@@ -73,11 +79,13 @@ class Photos(Images):
 
     def _centre(self, pixels: Tensor) -> Tensor:
         """What torchvision's Resize and CenterCrop give, so that an exported model is fed the same."""
-        view, sides = self.view, pixels.shape[:2]
+        view = self.view
+        sides = pixels.shape[:2]
         if view.resize is None:
             return resized(pixels, view.size)
         height, width = (view.resize * side // min(sides) for side in sides)
-        top, left = round((height - view.height) / 2), round((width - view.width) / 2)
+        top = round((height - view.height) / 2)
+        left = round((width - view.width) / 2)
         return resized(pixels, (height, width))[top : top + view.height, left : left + view.width]
 
     def _centre_extent(self, sizes: Tensor) -> Tensor:

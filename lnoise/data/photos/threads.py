@@ -15,7 +15,9 @@ def pool_of(workers: int) -> ThreadPoolExecutor:
 
 @cache
 def _pool(workers: int, process: int) -> ThreadPoolExecutor:
-    pool, all_started, usual = ThreadPoolExecutor(workers), Barrier(workers), torch.get_num_threads()
+    pool = ThreadPoolExecutor(workers)
+    all_started = Barrier(workers)
+    usual = torch.get_num_threads()
 
     def work_alone(_: int) -> None:
         # Otherwise each thread would start a team of its own for every small resize.

@@ -1,15 +1,19 @@
 """What a network would say of each training sample had it never seen that sample's label."""
 
 import math
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-ENOUGH_REFEREES, RESTRAINT = 200, 1.5
+from lnoise.functional.selection import top_lead
+from lnoise.methods.base import Method
+
+ENOUGH_REFEREES = 200
+RESTRAINT = 1.5
 # The deviation of the top class's lead, over its mean. A strong network has a clear lead on nearly every image.
-STRONG, WEAK = 0.55, 0.7
+STRONG = 0.55
+WEAK = 0.7
 
 
 class FairHistory:
@@ -19,16 +23,19 @@ class FairHistory:
     the referees, are not trained on, and the leak is what makes the others fit their labels no better than they do.
     """
 
-    def __init__(self, method: Any) -> None:
-        self.method, self.bank = method, method.bank
+    def __init__(self, method: Method) -> None:
+        self.method = method
+        self.bank = method.bank
 
     def reset(self, with_referees: bool) -> None:
-        method, bank = self.method, self.bank
+        method = self.method
+        bank = self.bank
         bank.allocate("history", 2, method.num_classes)
         bank.allocate("pull", method.num_classes)
         bank.allocate("views")
         bank.allocate("referee", dtype=torch.bool)
-        bank["leak"], bank["weakness"] = torch.tensor([0.0, 1.0], device=method.device)
+        bank["leak"] = torch.zeros((), device=method.device)
+        bank["weakness"] = torch.ones((), device=method.device)
         if with_referees:
             index = method.generator(0).permutation(method.feed.index.cpu().numpy())
             labels = method.given_labels.cpu().numpy()[index]
@@ -49,11 +56,14 @@ class FairHistory:
         gradients = targets - logits.softmax(1) * targets.sum(1, keepdim=True)
         self.bank["pull"].index_add_(0, index, gradients * (lr / (gradients.square().sum(1).mean().sqrt() + 1e-6)))
 
-    def measure_leak(self, index: Tensor, labels: Tensor) -> None:
-        top = self.logits(index).topk(2).values
-        margins = top[:, 0] - top[:, 1]
-        variation = margins.std() / margins.mean()
+    def measure(self, index: Tensor, labels: Tensor) -> None:
+        """Estimate the network's weakness and the leak anew, from these samples."""
+        leads, _ = top_lead(self.logits(index)[0])
+        variation = leads.std() / leads.mean()
         self.bank["weakness"] = ((variation - STRONG) / (WEAK - STRONG)).nan_to_num(1).clamp(0, 1)
+        self._measure_leak(index, labels)
+
+    def _measure_leak(self, index: Tensor, labels: Tensor) -> None:
         is_referee = self.bank["referee"][index]
         if is_referee.any():
             logit, pull = self.bank["history"][index, :, labels].T
@@ -64,6 +74,7 @@ class FairHistory:
             excess += 3 * logit.std() * (is_referee.sum() ** -0.5 - ENOUGH_REFEREES**-0.5).clamp(0, 0.12)
             self.bank["leak"] = (excess / pull[~is_referee].mean()).nan_to_num(0, 0, 0).clamp(min=0)
 
-    def logits(self, index: Tensor, leaks: Tensor | float = 1) -> Tensor:
+    def logits(self, index: Tensor, *further_leaks: Tensor | float) -> list[Tensor]:
+        """N x C without the leak, and then without each further multiple of it."""
         logits, pull = self.bank["history"][index].unbind(1)
-        return logits - leaks * self.bank["leak"] * pull
+        return [logits - multiple * self.bank["leak"] * pull for multiple in (1, *further_leaks)]

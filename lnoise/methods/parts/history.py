@@ -1,13 +1,13 @@
-from typing import Any
-
 import torch
 from torch import Tensor
+
+from lnoise.methods.base import Method
 
 
 class History:
     """Each sample's predictions in the last few epochs, kept in a method's bank."""
 
-    def __init__(self, method: Any) -> None:
+    def __init__(self, method: Method) -> None:
         self.method = method
 
     def reset(self, length: int, classes_only: bool = False) -> None:
@@ -18,7 +18,8 @@ class History:
             self.method.bank.allocate("history", length, self.method.num_classes, dtype=torch.float16)
 
     def add(self, index: Tensor, logits: Tensor) -> None:
-        table, logits = self.method.bank["history"], logits.detach()
+        table = self.method.bank["history"]
+        logits = logits.detach()
         prediction = logits.argmax(1) if table.ndim == 2 else logits.softmax(1)
         table[index, self.method.epoch % table.shape[1]] = prediction.to(table.dtype)
 

@@ -7,18 +7,24 @@ import torch
 from lightning.pytorch.utilities import rank_zero_info
 from torch import Tensor
 
-from lnoise.auditing.run import estimate_noise_rate
-from lnoise.batch import Batch
+from lnoise.core.batch import Batch
+from lnoise.detection.sorting import require_sortable, sort_samples
+from lnoise.detection.verdicts import is_flagged, suspicion
 from lnoise.errors import require, require_range
 from lnoise.functional.losses import sample_losses
 from lnoise.functional.schedules import default_ramp_epochs, linear_drop_rate
 from lnoise.functional.selection import masked_mean, small_loss
 from lnoise.methods.base import Method
-from lnoise.report.issues import suspicion
+from lnoise.networks.encoder import Encoder
+from lnoise.storage.checkpoint import SavedRun
 
 
 class SmallLoss(Method):
     """Each network learns from the samples on which the next has small losses. A single network teaches itself."""
+
+    # For `CorrectionSwitch`: the epochs until the drop rate is reached, and whether discarded images are perturbed.
+    ramp_epochs = 0
+    corrects_images = True
 
     @abstractmethod
     def drop_rate(self) -> float:
@@ -67,21 +73,27 @@ class NeedsRate(Method):
 
     def on_fit_start(self) -> None:
         super().on_fit_start()
-        if self._estimates_rate and (self.started_stage is None or self._noise_rate is None):
-            show = self.trainer.progress_bar_callback is not None and self.trainer.is_global_zero
-            rate = estimate_noise_rate(self.feed, self.num_classes, self.device, show)
-            self._noise_rate = self.trainer.strategy.broadcast(rate)
+        if self._estimates_rate and (self._noise_rate is None or not self.fitting.has_started):
+            self._noise_rate = self.trainer.strategy.broadcast(self._share_that_an_audit_flags())
         rank_zero_info(f"{type(self).__name__} assumes a noise rate of {self.noise_rate:.3f}")
+
+    def _share_that_an_audit_flags(self) -> float:
+        feed = self.feed
+        require_sortable(len(feed.index), self.num_classes)
+        show_progress = self.trainer.progress_bar_callback is not None and self.trainer.is_global_zero
+        features = Encoder(device=self.device).features(feed, show_progress)
+        labels = feed.labels[feed.index].cpu()
+        return float(is_flagged(sort_samples(features, labels, self.num_classes), labels).float().mean())
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)
         if self._estimates_rate:
-            checkpoint["lnoise"]["estimated_noise_rate"] = self._noise_rate
+            SavedRun(checkpoint).estimated_noise_rate = self._noise_rate
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_load_checkpoint(checkpoint)
         if self._estimates_rate:
-            self._noise_rate = checkpoint["lnoise"].get("estimated_noise_rate")
+            self._noise_rate = SavedRun(checkpoint).estimated_noise_rate
 
 
 class KnownRate(NeedsRate, SmallLoss):
@@ -97,7 +109,7 @@ class KnownRate(NeedsRate, SmallLoss):
         self._ramp_epochs = ramp_epochs
 
     @property
-    def ramp_epochs(self) -> int:
+    def ramp_epochs(self) -> int:  # type: ignore[override]
         return default_ramp_epochs(self.epochs) if self._ramp_epochs is None else self._ramp_epochs
 
     def drop_rate(self) -> float:

@@ -3,7 +3,7 @@ from typing import Any
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from lnoise.batch import Batch
+from lnoise.core.batch import Batch
 from lnoise.errors import require_range
 from lnoise.methods.parts.warm_up import WarmingUp
 

@@ -1,10 +1,9 @@
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
 from lnoise.errors import require_range
+from lnoise.methods.base import Method
 
 
 class WithWeights(nn.Module):
@@ -12,7 +11,8 @@ class WithWeights(nn.Module):
 
     def __init__(self, network: nn.Module, tensors: dict[str, Tensor]) -> None:
         super().__init__()
-        self.network, self.tensors = network, tensors
+        self.network = network
+        self.tensors = tensors
 
     def forward(self, images: Tensor) -> Tensor:
         tensors = dict(self.network.named_buffers()) | self.tensors
@@ -23,15 +23,23 @@ class WithWeights(nn.Module):
 class Teacher:
     """An exponential moving average of a method's network, kept in its bank. It starts as a copy at its first use."""
 
-    def __init__(self, method: Any, decay: float) -> None:
+    def __init__(self, method: Method, decay: float) -> None:
         require_range("teacher_decay", decay, 0, 1)
-        self.method, self.decay = method, decay
+        self.method = method
+        self.decay = decay
+        method.bank.reserve("Teacher", "teacher.0")
+
+    @property
+    def has_started(self) -> bool:
+        return "teacher.0" in self.method.bank
 
     def _pairs(self) -> list[tuple[str, Tensor, Tensor]]:
-        network, bank = self.method.network, self.method.bank
+        network = self.method.network
+        bank = self.method.bank
         named = [(n, t) for n, t in (*network.named_parameters(), *network.named_buffers()) if t.is_floating_point()]
-        if "teacher.0" not in bank:
-            bank.update({f"teacher.{place}": tensor.detach().clone() for place, (_, tensor) in enumerate(named)})
+        if not self.has_started:
+            for place, (_, tensor) in enumerate(named):
+                bank.put(f"teacher.{place}", tensor.detach().clone())
         return [(name, bank[f"teacher.{place}"], tensor) for place, (name, tensor) in enumerate(named)]
 
     @torch.no_grad()

@@ -1,8 +1,10 @@
 from typing import Any
 
 from lnoise.callbacks import WarmUp
+from lnoise.callbacks.phase import Phases
 from lnoise.errors import require_range
-from lnoise.methods.base import Method, Phases
+from lnoise.functional.schedules import share_of
+from lnoise.methods.base import Method
 
 
 class WarmingUp(Method):
@@ -19,10 +21,11 @@ class WarmingUp(Method):
         super().__init__(**kwargs)
         require_range("warm_up_epochs", warm_up_epochs)
         self._asked_warm_up = warm_up_epochs
-        self.warming_up, self.warm_up_epochs = True, 0
+        self.warming_up = True
+        self.warm_up_epochs = 0
 
     def default_warm_up(self) -> int:
-        return min(self.published_warm_up, self.scaled(None, self.warm_up_share))
+        return min(self.published_warm_up, share_of(self.epochs, self.warm_up_share))
 
     def phases(self) -> Phases:
         return super().phases() | {WarmUp: {"epochs": self._asked_warm_up}}

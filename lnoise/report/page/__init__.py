@@ -7,12 +7,14 @@ from typing import Any
 
 import pandas as pd
 from jinja2 import Environment, PackageLoader
-from torch import Tensor
 
-from lnoise import files
-from lnoise.report import figures, issues
-from lnoise.report.catalogue import Catalogue
-from lnoise.report.thumbnails import lossless_url, thumbnails
+from lnoise.core.feed import Feed
+from lnoise.detection.verdicts import VERDICTS
+from lnoise.report import figures
+from lnoise.report.cleaned_list import CleanedList
+from lnoise.report.sections import Matrix, Section, Strips
+from lnoise.report.thumbnails import thumbnails
+from lnoise.storage import files
 
 _TEMPLATES = Environment(loader=PackageLoader(__name__, "."), autoescape=True, trim_blocks=True, lstrip_blocks=True)
 _TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
@@ -23,58 +25,54 @@ def write_page(
     path: Path,
     table: pd.DataFrame,
     summary: dict[str, Any],
-    catalogue: Catalogue,
-    duplicates: pd.DataFrame | None = None,
-    history: Sequence[dict[str, float]] = (),
-    soft_labels: Tensor | None = None,
-    corrected: Sequence[tuple[str, Tensor, Tensor]] = (),
+    cleaned: CleanedList,
+    conflicts: pd.DataFrame | None,
+    history: Sequence[dict[str, float]],
+    sections: Sequence[Section],
 ) -> None:
-    """`corrected` holds the label of some images, and their pixels before and after InsCorr's attack."""
-    classes, feeds = catalogue.classes, {"train": catalogue.feed} | catalogue.others
-    drawable = len(classes) <= MAX_MATRIX_CLASSES
+    samples = cleaned.samples
+    classes = samples.classes
+    is_drawable = len(classes) <= MAX_MATRIX_CLASSES
+    matrices = [section for section in sections if isinstance(section, Matrix) and is_drawable]
     page = _TEMPLATES.get_template("report.html").render(
         summary=summary,
         total=len(table),
-        verdicts=[verdict for verdict in issues.VERDICTS if verdict in summary["verdicts"]],
+        verdicts=[verdict for verdict in VERDICTS if verdict in summary["verdicts"]],
         class_counts=figures.class_counts(table),
-        confusion=drawable and figures.confusion(summary["confusion"], classes),
-        soft_labels=drawable and soft_labels is not None and figures.matrix(soft_labels.cpu().numpy(), classes),
+        confusion=is_drawable and figures.confusion(summary["confusion"], classes),
         charts=figures.curves(list(history)),
         chart_size=(figures.CHART_WIDTH, figures.CHART_HEIGHT),
-        corrected=[(label, *map(lossless_url, _with_change(before, after))) for label, before, after in corrected],
-        duplicates=None if duplicates is None else figures.duplicate_groups(duplicates, feeds),
-        samples=_samples(table, catalogue),
+        matrices=[(section, figures.matrix(section.values.cpu().numpy(), classes)) for section in matrices],
+        strips=[(section, figures.strips(section)) for section in sections if isinstance(section, Strips)],
+        duplicates=None if conflicts is None else figures.duplicate_groups(conflicts, samples),
+        samples=_for_script(table, cleaned),
     )
     files.write_text(path, page)
 
 
-def _with_change(before: Tensor, after: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    change = after - before
-    return before, after, 0.5 + change / (2 * change.abs().max() + 1e-6)
-
-
-def _samples(table: pd.DataFrame, catalogue: Catalogue) -> dict[str, Any]:
+def _for_script(table: pd.DataFrame, cleaned: CleanedList) -> dict[str, Any]:
     """The table by column, with numbers for names, which keeps a million rows quick to open."""
-    feed = catalogue.feed
+    feed = cleaned.samples.train
+    classes = cleaned.samples.classes
     # An unreadable image may be of a folder that is no class.
-    names = pd.Index(catalogue.classes).append(pd.Index(table["given_label"].unique())).unique()
+    names = pd.Index(classes).append(pd.Index(table["given_label"].unique())).unique()
     columns = {
         "index": table["index"].to_numpy(),
         "given": names.get_indexer(table["given_label"]),
         "suggested": names.get_indexer(table["suggested_label"]),
-        "verdict": pd.Index(issues.VERDICTS).get_indexer(table["verdict"]),
+        "verdict": pd.Index(VERDICTS).get_indexer(table["verdict"]),
         "score": (100 * table["score"]).round().astype(int).to_numpy(),
     }
     identity = zlib.crc32(b"".join(column.tobytes() for column in columns.values()) + ascii(feed.root).encode())
     return {name: column.tolist() for name, column in columns.items()} | {
         "id": f"lnoise-{identity}",
         "names": names.tolist(),
-        "classCount": len(catalogue.classes),
-        "verdicts": issues.VERDICTS,
+        "classCount": len(classes),
+        "verdicts": VERDICTS,
         "root": feed.root and feed.root.as_posix(),
         "path": table["path"].tolist() if table["path"].str.len().any() else None,
-        "groups": None if catalogue.groups is None else catalogue.groups.tolist(),
-        "leaked": catalogue.leaked.tolist(),
-        "otherRows": catalogue.other_rows().to_numpy().tolist(),
-        "thumbnails": thumbnails(table, feed),
+        "groups": None if cleaned.groups is None else cleaned.groups.tolist(),
+        "leaked": cleaned.leaked.tolist(),
+        "otherRows": cleaned.other_rows.to_numpy().tolist(),
+        "thumbnails": thumbnails(table, feed) if isinstance(feed, Feed) else {},
     }

@@ -1,0 +1,59 @@
+"""The commands that need no Trainer. Each reads its options before it imports anything heavy."""
+
+import argparse
+from pathlib import Path
+
+from lnoise.cli.start_up import heavy_imports
+from lnoise.core.defaults import DEFAULT_ENCODER, DEFAULT_ENCODER_SIZE
+from lnoise.storage import allowed, run_folder
+
+TRUST_HELP = "The import paths of your own classes and functions, which a checkpoint may then use."
+
+
+def _audit(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser("lnoise audit", description="Find wrong labels and out-of-set images.")
+    add = parser.add_argument
+    add("path", type=Path, help="A folder of class folders, a CSV of path and label, or an .npz of images or features.")
+    add("--out", type=Path, default=Path("audit"), help="The folder for the results. By default audit.")
+    add("--test", type=Path, help="A test list or .npz, to look for images that are in both.")
+    add("--encoder", default=DEFAULT_ENCODER, help="A pretrained timm model. By default %(default)s.")
+    add(
+        "--image_size", type=int, default=DEFAULT_ENCODER_SIZE, help="The encoder's input side. By default %(default)s."
+    )
+    add("--root", type=Path, help="The folder that a list's paths start from. By default the list's own.")
+    add("--ignore_case", choices=("true", "false"), help="Whether a list's labels Cat and cat are one class.")
+    add("--cache_dir", type=Path, help="Where images and features are kept. By default ~/.cache/lnoise.")
+    add("--device", help="Such as cpu or cuda:1. By default a GPU if there is one.")
+    options = vars(parser.parse_args(arguments))
+    options["ignore_case"] = {"true": True, "false": False}.get(options["ignore_case"])
+    with heavy_imports():
+        from lnoise.auditing.inputs import is_npz
+        from lnoise.auditing.run import audit
+
+        if not is_npz(options["path"]):
+            import lnoise.data  # noqa: F401
+    table = audit(**options)
+    summary = table.attrs["summary"]
+    noise, mislabeled, outside = (summary[f"estimated_{kind}_rate"] for kind in ("noise", "mislabeled", "out_of_set"))
+    print(
+        f"Estimated noise rate {noise:.1%} of {summary['samples']:,} images: {mislabeled:.1%} mislabeled, "
+        f"{outside:.1%} out of set. See {Path(table.attrs['folder'], 'report.html')}"
+    )
+
+
+def _export(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser("lnoise export", description="Write a model that runs without lnoise.")
+    parser.add_argument("--ckpt_path", type=Path, required=True, help="The checkpoint.")
+    parser.add_argument("--out", type=Path, help="A .pt2 or .onnx file. By default model.pt2 beside the checkpoint.")
+    parser.add_argument("--trust", nargs="+", action="extend", default=[], help=TRUST_HELP)
+    options = parser.parse_args(arguments)
+    allowed.trust(*options.trust)
+    with heavy_imports():
+        from lnoise.export import export
+        from lnoise.methods.loading import load_method
+    path = options.out or run_folder.unused(options.ckpt_path.with_name("model.pt2"))
+    export(load_method(options.ckpt_path), path)
+    print(f"Wrote {path}")
+
+
+COMMANDS = {"audit": _audit, "export": _export}

@@ -1,0 +1,51 @@
+"""From an origin to photos that can be read, through the cache."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from lightning.pytorch.utilities import rank_zero_warn
+
+from lnoise.core.view import View
+from lnoise.data.photos.cache import Cache
+from lnoise.data.photos.listing import image_files
+from lnoise.data.photos.origins import Files, Origin
+from lnoise.data.photos.store import Photos
+from lnoise.errors import require
+from lnoise.storage.files import cache_folder
+
+
+def default_workers() -> int:
+    return min(16, os.cpu_count() or 1)
+
+
+@dataclass
+class PhotoReader:
+    """The fields are the options of a DataModule of photos."""
+
+    min_crop_area: float | None = None
+    cache: bool = True
+    cache_dir: Path = field(default_factory=cache_folder)
+    workers: int = field(default_factory=default_workers)
+
+    def photos(self, origin: Origin, view: View) -> Photos:
+        cache = Cache(origin, view.short_side, self.cache_dir, self.cache, self.workers)
+        if cache.unreadable:
+            position, reason = min(cache.unreadable.items())
+            example = f"{origin.path(position) or f'item {position}'}: {reason}"
+            require(len(cache.unreadable) < len(origin.keys), f"none of the images can be read, such as {example}")
+            rank_zero_warn(f"{len(cache.unreadable)} unreadable images are left out, such as {example}")
+        return Photos(cache, view, self.min_crop_area, self.workers)
+
+    def everything_in(self, folder: Path, view: View) -> Photos:
+        """The images of a folder, at any depth, or one file."""
+        self.require_cache_outside(folder)
+        paths = [folder.name] if folder.is_file() else list(image_files(folder))
+        require(paths, f"there are no images in {folder}")
+        return self.photos(Files(folder.parent if folder.is_file() else folder, paths, folder / "*"), view)
+
+    def require_cache_outside(self, folder: Path) -> None:
+        cache = self.cache_dir.resolve()
+        folder = folder.resolve()
+        inside = cache.is_relative_to(folder) and not str(cache.relative_to(folder)).startswith(".")
+        require(not inside and cache != folder, f"cache_dir {self.cache_dir} is among the images; choose one outside")

@@ -1,0 +1,199 @@
+"""How labels come about, fitted to the labels themselves. docs/how-it-works.md has the equations.
+
+The evidence on a sample is a score per class from each of some `witnesses`, which should not depend on its own label,
+and some `signs`, each of which is larger for an image of no class.
+"""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import logsigmoid, nll_loss
+from torch.nn.utils import parameters_to_vector, vector_to_parameters
+
+from lnoise.functional.selection import top_lead
+
+MAX_FITTED = 20_000
+FIT_STEPS = 50
+ROWS_AT_ONCE = 20_000
+# Where both explain the labels equally well, an image is hard to tell, not out of set.
+OUTSIDE_COST = 0.02
+OUTSIDE_PRIOR = 15
+# Nor is a class swallowed by another that it is often confused with.
+DRIFT_COST = 0.05
+ANCHOR_SHARE = 0.2
+OUT_OF_RANGE = 1e12
+# One class is taken to be confused with another once about this many samples more than expected say so.
+CONFUSION_COST = 3.0
+
+
+class Assumptions(NamedTuple):
+    """Doubt about the class and noise in the label can look alike. More of each of these finds more noise.
+
+    Attributes:
+        max_resemblance: How far wrong labels may lean towards the classes that an image resembles.
+        anchor_classes: The weight of taking each class's clearest images, its anchors, to be of that class.
+        anchor_labels: The weight of the anchors' labels in saying which class is taken for which.
+    """
+
+    max_resemblance: float
+    anchor_classes: float = 0.1
+    anchor_labels: float = 0.0
+
+    def times(self, factor: float) -> "Assumptions":
+        return Assumptions(*(factor * value for value in self))
+
+
+class NoiseModel(NamedTuple):
+    """The joint probability of a sample's given label and its true class, of which the last is "none"."""
+
+    trust: Tensor
+    bias: Tensor
+    alarm: Tensor
+    outside_bias: Tensor
+    log_flip: Tensor
+    resemblance: Tensor
+    log_share: Tensor
+
+    def gate(self, signs: Tensor) -> Tensor:
+        """The log odds of belonging to no class, before the label is seen."""
+        return (signs @ self.alarm + self.outside_bias)[:, None]
+
+    def log_classes(self, witnesses: Tensor) -> Tensor:
+        return (witnesses @ self.trust + self.bias).log_softmax(1)
+
+    def log_labels(self, log_p: Tensor, labels: Tensor) -> Tensor:
+        """N x C: of the given label, under each true class. People err towards the classes that an image resembles."""
+        pull = self.resemblance * log_p
+        total = (pull.exp() @ self.log_flip.exp().T + 1e-20).log()
+        return self.log_flip.T[labels] + pull.gather(1, labels[:, None]) - total
+
+    def log_joint(self, witnesses: Tensor, signs: Tensor, labels: Tensor) -> Tensor:
+        """N x (C + 1), from N x C x K witnesses and N x S signs."""
+        log_p = self.log_classes(witnesses)
+        return self.gated(log_p + self.log_labels(log_p, labels), self.gate(signs), labels)
+
+    def gated(self, inside: Tensor, gate: Tensor, labels: Tensor) -> Tensor:
+        """The log joint, from that among the classes alone."""
+        return torch.cat([logsigmoid(-gate) + inside, logsigmoid(gate) + self.log_share[labels, None]], 1)
+
+    def posterior(self, witnesses: Tensor, signs: Tensor, labels: Tensor) -> Tensor:
+        parts = zip(*(rows.split(ROWS_AT_ONCE) for rows in (witnesses, signs, labels)), strict=True)
+        return torch.cat([self.log_joint(*part).softmax(1) for part in parts])
+
+
+def evenly(count: int, limit: int) -> Tensor:
+    """Up to `limit` of `count` rows, in a fixed random choice."""
+    return torch.randperm(count, generator=torch.Generator().manual_seed(0))[:limit]
+
+
+def fit_noise(witnesses: Tensor, signs: Tensor, labels: Tensor, assumed: Assumptions) -> NoiseModel:
+    """The most probable model, under priors that decide for small sets."""
+    counts = labels.bincount(minlength=witnesses.shape[1]) + 1
+    fitted = evenly(len(labels), MAX_FITTED)
+    witnesses = witnesses[fitted] - witnesses[fitted].mean(1, keepdim=True)
+    signs = signs[fitted]
+    spread = witnesses.std((0, 1)).clamp(min=1e-4)
+    (sign_spread, sign_mean) = torch.std_mean(signs, 0, correction=0)
+    sign_spread = sign_spread.clamp(min=1e-4)
+    standardised = witnesses / spread, (signs - sign_mean) / sign_spread, labels[fitted]
+    model = _fit_standardised(*standardised, (counts / counts.sum()).log(), assumed)
+    alarm = model.alarm / sign_spread
+    return model._replace(trust=model.trust / spread, alarm=alarm, outside_bias=model.outside_bias - sign_mean @ alarm)
+
+
+def plateau(scores: Tensor, labels: Tensor) -> float:
+    """1 if the labels agree with the scores about as often among fairly clear images as among the clearest.
+
+    The disagreement that remains there is then the labels' fault. It falls to 0 for scores that are themselves weak.
+    """
+    chosen = (_anchors(scores, share) for share in (ANCHOR_SHARE / 2, ANCHOR_SHARE * 2))
+    clearest, clear = (float((labels[rows] == guess).float().mean()) - 1 / scores.shape[1] for rows, guess in chosen)
+    return min(1, max(0, (clear / clearest - 0.8) * 10)) if clearest > 0.15 else 0
+
+
+def _anchors(scores: Tensor, share: float = ANCHOR_SHARE) -> tuple[Tensor, Tensor]:
+    """The rows that each class leads by the widest margins, and those classes."""
+    leads, leaders = top_lead(scores)
+    order = (-leads).argsort(stable=True)
+    classes, by_class = leaders[order].sort(stable=True)
+    counts = classes.bincount()
+    place = torch.arange(len(classes), device=classes.device) - (counts.cumsum(0) - counts)[classes]
+    chosen = place < share * counts[classes]
+    return order[by_class][chosen], classes[chosen]
+
+
+def _fit_standardised(
+    witnesses: Tensor, signs: Tensor, labels: Tensor, log_share: Tensor, assumed: Assumptions
+) -> NoiseModel:
+    (samples, classes, witness_count) = witnesses.shape
+    usual_alarm = 2 / signs.shape[1]
+    # Each parameter's shape, its start, and a scale that evens out the curvature for L-BFGS.
+    layout = [
+        ((witness_count,), 3 / witness_count, 3),
+        ((classes,), 0, 2 * classes**0.5),
+        (signs.shape[1:], math.log(usual_alarm), 4),
+        ((), -3, 6),
+        ((), math.log(3 * classes), 2),
+        ((classes,), 0, 2 * classes**0.5),
+        ((classes, classes), 0, classes),
+        ((), 0, 4),
+    ]
+    raw = [witnesses.new_full(shape, start / scale).requires_grad_() for shape, start, scale in layout]
+    own = torch.eye(classes, device=labels.device)
+    anchors, anchor_classes = _anchors(witnesses.sum(2))
+
+    def model_and_penalty() -> tuple[NoiseModel, Tensor]:
+        values = (value * scale for value, (*_, scale) in zip(raw, layout, strict=True))
+        trust, bias, log_alarm, outside_bias, diagonal, popularity, confusion, resemblance = values
+        alarm = log_alarm.exp()
+        log_flip = (diagonal * own + popularity * (1 - own) + confusion + log_share).log_softmax(1)
+        deviations = torch.cat(
+            [(trust - 1) / 2, bias / 2, popularity, (alarm - usual_alarm) / 2, (outside_bias[None] + 3) / 5]
+        )
+        penalty = deviations.square().sum() / 2 + CONFUSION_COST * ((confusion.square() + 0.25).sqrt() - 0.5).sum()
+        resemblance = assumed.max_resemblance * resemblance.sigmoid()
+        return NoiseModel(trust, bias, alarm, outside_bias, log_flip, resemblance, log_share), penalty
+
+    def loss() -> Tensor:
+        model, penalty = model_and_penalty()
+        log_p = model.log_classes(witnesses)
+        gate = model.gate(signs)
+        log_labels = model.log_labels(log_p, labels)
+        joint = model.gated(log_p + log_labels, gate, labels)
+        sizes = joint.softmax(1)[:, :-1].sum(0) + 1
+        drift = -log_share.exp() @ (sizes / sizes.sum()).log()
+        costs = (OUTSIDE_COST + OUTSIDE_PRIOR / samples) * gate.sigmoid().mean() + DRIFT_COST * drift
+        anchored = assumed.anchor_classes * log_p[anchors] + assumed.anchor_labels * log_labels[anchors]
+        return costs + nll_loss(anchored, anchor_classes) - joint.logsumexp(1).mean() + penalty / samples
+
+    _minimise(loss, raw)
+    with torch.no_grad():
+        return model_and_penalty()[0]
+
+
+def _minimise(loss: Callable[[], Tensor], values: list[Tensor]) -> None:
+    """L-BFGS. On a flat loss its line search can step out of range; the fit then ends at the best point so far."""
+    optimizer = torch.optim.LBFGS(values, max_iter=FIT_STEPS, history_size=20, line_search_fn="strong_wolfe")
+    lowest = math.inf
+    best = parameters_to_vector(values).detach()
+
+    def evaluate() -> Tensor:
+        nonlocal lowest, best
+        optimizer.zero_grad()
+        total = loss()
+        total.backward()
+        slope = parameters_to_vector([value.grad for value in values]).norm()  # type: ignore[misc]
+        if not total.abs() + slope < OUT_OF_RANGE:
+            raise FloatingPointError
+        if total < lowest:
+            lowest = total.item()
+            best = parameters_to_vector(values).detach()
+        return total.detach()
+
+    with suppress(FloatingPointError):
+        optimizer.step(evaluate)
+    vector_to_parameters(best, values)

@@ -1,0 +1,1 @@
+"""Tables of runs: composing, running, tabulating and plotting them."""

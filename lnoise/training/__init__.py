@@ -1,0 +1,1 @@
+"""The Trainer, its checkpoints, and the direct loop with its CUDA graphs."""
