@@ -42,10 +42,11 @@ def test_predict_names_classes_and_can_answer_none_of_these(trained):
 def test_the_documented_code_predicts_the_same_without_lnoise(trained, suffix):
     cli("export", "--ckpt_path=out/last.ckpt", f"--out=model.{suffix}")
     shutil.rmtree("out")
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/shipping.md").read_text(), re.DOTALL)
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/train.md").read_text(), re.DOTALL)
     example = next(code for code in examples if f"model.{suffix}" in code)
     paths = trained.index.drop("bad.jpg")
-    script = f"import sys; sys.modules['lnoise'] = None\npaths = {[f'new/{path}' for path in paths]}\n{example}"
+    example = example.replace('sorted(Path("new_photos").rglob("*.jpg"))', str([f"new/{path}" for path in paths]))
+    script = f"import sys; sys.modules['lnoise'] = None\n{example}"
     printed = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True).stdout
     labels, confidences, none = zip(*(line.split()[1:] for line in printed.splitlines()), strict=True)
     expected = trained.loc[paths]

@@ -70,6 +70,7 @@ def theirs(folder: Path, workers: int) -> DataLoader[Any]:
 
 def race(name: str, options: argparse.Namespace) -> None:
     size, count = SIZES[name]
+    count = options.images or count
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         write_photos(folder / "photos", sources(options.photos), size, count)
@@ -111,6 +112,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--photos", type=Path, help="JPEGs to scale and copy; by default scikit-learn's two.")
     parser.add_argument("--workers", type=int, default=min(16, os.cpu_count() or 1))
+    parser.add_argument("--images", type=int, help="For web and camera. By default 2,000 and 128.")
     parser.add_argument("--only", nargs="+", default=[*SIZES, "scale"])
     options = parser.parse_args()
     for name in options.only:

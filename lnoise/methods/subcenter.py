@@ -15,7 +15,7 @@ from lnoise.networks.heads import SubCentres, replace_head
 class SubCenter(Method):
     """Sub-center ArcFace (Deng et al., 2020): each class has several centres, so that wrong images get their own.
 
-    Paper: https://doi.org/10.1007/978-3-030-58621-8_43
+    Paper: https://www.ecva.net/papers/eccv_2020/papers_ECCV/papers/123560715.pdf
 
     Args:
         centres: K, the centres of a class.
