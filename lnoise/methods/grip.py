@@ -28,7 +28,8 @@ class GRIP(WarmingUp):
         momentum: m, the share of a soft label that carries over to the next epoch. 0 turns the average off.
         deviations: alpha. Samples more than this many standard deviations above the mean divergence are noisy.
         deviation_ramp_epochs: The epochs over which alpha falls from 1 to its value. By default half the warm-up.
-        relabel_threshold: tau. A noisy sample this close to its predicted class's soft label takes that class.
+        relabel_threshold: tau. A noisy sample this close to its predicted class's soft label, and as sure as that,
+            takes that class.
         select: Whether to select at all.
         relabel: Whether to relabel.
         entropy_on_discarded: Whether discarded samples still get the entropy bonus.
@@ -103,6 +104,14 @@ class GRIP(WarmingUp):
             return -p.gather(1, labels[:, None])[:, 0].clamp(min=1e-30).log()
         return jensen_shannon(p, self.soft_labels[labels])
 
+    def is_revisable(self, p: Tensor, predicted: Tensor) -> Tensor:
+        """Eq. 10 and 11, for a prediction that is as sure as its class's soft label.
+
+        A weak network's soft labels are so flat that every guess is within tau, and relabelling would merge classes.
+        """
+        is_near = jensen_shannon(p, self.soft_labels[predicted]) <= self.relabel_threshold
+        return is_near & (p.amax(1) >= self.soft_labels.diagonal()[predicted])
+
     def _record(self, distance: Tensor, index: Tensor) -> None:
         self.bank["moments"] += moments(distance) - moments(self.bank["distance"][index])
         self.bank["distance"][index] = distance
@@ -120,9 +129,9 @@ class GRIP(WarmingUp):
             # Eq. 8. As in the authors' code it moves with every batch: fixed for an epoch, training swings.
             threshold = spread_threshold(moments(distance) if self.per_batch else self.bank["moments"], self.alpha)
             kept = distance <= threshold  # Eq. 9
-            if self.relabel:  # Eq. 10 and 11
+            if self.relabel:
                 predicted = p.argmax(1)
-                revised = ~kept & (jensen_shannon(p, self.soft_labels[predicted]) <= self.relabel_threshold)
+                revised = ~kept & self.is_revisable(p, predicted)
                 labels = predicted.where(revised, labels)
                 kept = kept | revised
         self.keep(batch, kept & (labels == batch.labels))

@@ -10,12 +10,13 @@ import torch
 from lightning.pytorch.callbacks import EarlyStopping, LambdaCallback
 
 import lnoise
+from lnoise.functional.divergences import jensen_shannon
 from lnoise.functional.schedules import s2e_drop_rate
 from lnoise.functional.selection import spread_threshold
 from tests.helpers import Fixed, assert_same, at_epoch, data, fit, method
 
 SOFT = torch.tensor([[0.5, 0.25, 0.25], [0.1, 0.8, 0.1], [0.1, 0.1, 0.8]])
-CLEAN, REVISABLE, DISCARDED = [0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.01, 0.5, 0.49]
+CLEAN, REVISABLE, DISCARDED = [0.7, 0.2, 0.1], [0.08, 0.82, 0.1], [0.01, 0.5, 0.49]
 
 
 def grip(probabilities, epoch, **kwargs):
@@ -47,6 +48,12 @@ def test_grip_keeps_relabels_and_discards():
     loss = grip([CLEAN, REVISABLE, DISCARDED], epoch=20)[1]
     bonus = 0.5 * (entropy(CLEAN) + entropy(REVISABLE) + entropy(DISCARDED)) / 3
     assert loss == pytest.approx((fit_term(CLEAN, 0) + fit_term(REVISABLE, 1)) / 2 - bonus, abs=1e-6)
+
+
+def test_grip_does_not_relabel_by_a_guess_that_is_less_sure_than_the_soft_label():
+    unsure = [0.12, 0.76, 0.12]
+    assert jensen_shannon(torch.tensor(unsure), SOFT[1]) < 0.04
+    assert grip([CLEAN, unsure], epoch=20, entropy_weight=0)[1] == pytest.approx(fit_term(CLEAN, 0), abs=1e-6)
 
 
 def test_grips_new_labels_reach_neither_the_threshold_nor_the_soft_labels():
