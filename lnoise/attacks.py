@@ -55,7 +55,7 @@ class PGD(Attack):
         self.random_start = random_start
 
     def perturb(self, x: Tensor, y: Tensor) -> Tensor:
-        """The images `x`, changed so that they look like the classes `y`."""
+        """The N x 3 x H x W images `x`, changed so that they look like the N classes `y`."""
         with torch.inference_mode(False), torch.enable_grad():
             x = x.detach().clone()
             y = y.clone()

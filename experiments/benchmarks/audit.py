@@ -1,4 +1,4 @@
-"""The audit beside cleanlab, on the very same features. It prints the tables of docs/audit.md.
+"""The audit beside cleanlab, on the very same features. It prints the tables of docs/benchmarks.md.
 
 python -m experiments.benchmarks.audit quality --root data
 
@@ -165,7 +165,7 @@ def speed(options: argparse.Namespace) -> None:
 
 def encoders(options: argparse.Namespace) -> None:
     rows = slice(SCORED, SCORED + 2000)
-    (images, truth) = cifar(options.root, "cifar10", rows)
+    images, truth = cifar(options.root, "cifar10", rows)
     given = human_labels(options.root, "random1")[rows]
     torch.set_num_threads(1)
     print("| Encoder | Size | Images per second | F1 | AUROC |\n" + "|---" * 5 + "|")

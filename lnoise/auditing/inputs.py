@@ -51,7 +51,7 @@ def open_input(source: Source, test: Any, size: int, **options: Any) -> Samples[
         return _samples_of(source)
     common: dict[str, Any] = {"val_fraction": 0, "batch_size": BATCH_SIZE, "crop": False}
     if isinstance(source, Mapping) or is_npz(Path(source)):
-        (arrays, where) = named_arrays(source)
+        arrays, where = named_arrays(source)
         tests = [] if test is None else [named_arrays(test)]
         require({"images", "features"} & set(arrays), f"{where} must hold `labels`, and `images` or `features`")
         if "images" in arrays and "features" not in arrays:

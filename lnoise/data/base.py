@@ -80,7 +80,7 @@ class NoisyData(LightningDataModule):
         self.eval_transform = eval_transform
         arguments = specs.constructor_arguments(inspect.currentframe(), NoisyData) | {"seed": self.seed}
         self.description = {"class_path": specs.path_of(type(self)), "init_args": arguments}
-        self.reader = PhotoReader()
+        self.photo_reader = PhotoReader()
         self._truth: Truth | None = None
 
     @abstractmethod
@@ -120,7 +120,7 @@ class NoisyData(LightningDataModule):
     @cached_property
     def _corpus(self) -> Corpus:
         corpus = self.load_train()
-        corpus.reader = self.reader
+        corpus.reader = self.photo_reader
         if self.max_per_class is not None:
             rng = seeds.generator(self.seed, seeds.SUBSET)
             corpus.used = np.sort(np.concatenate([rng.permutation(c)[: self.max_per_class] for c in corpus.by_class()]))

@@ -99,7 +99,7 @@ class ArrayImages(Images):
 
     def replace(self, positions: np.ndarray, pool: Images, chosen: np.ndarray) -> None:
         pixels = self._own_pixels()
-        (height, width) = self.pixels.shape[1:3]
+        height, width = self.pixels.shape[1:3]
         for position, choice in zip(positions, chosen, strict=True):
             pixels[position] = pool.picture(choice).resize((width, height))
 

@@ -54,7 +54,9 @@ class PhotoData(NoisyData):
         require_range("workers", workers, 1)
         self.image_size = image_size
         self.resize = resize
-        self.reader = PhotoReader(min_crop_area, cache, Path(cache_dir or cache_folder()), workers or default_workers())
+        self.photo_reader = PhotoReader(
+            min_crop_area, cache, Path(cache_dir or cache_folder()), workers or default_workers()
+        )
         self.view = self._view_for(DEFAULT_SIZE)
 
     def _view_for(self, network_size: int) -> View:
@@ -74,7 +76,7 @@ class PhotoData(NoisyData):
             self.forget()
 
     def photos(self, origin: Origin) -> Photos:
-        return self.reader.photos(origin, self.view)
+        return self.photo_reader.photos(origin, self.view)
 
     def labelled(self, files: Files, names: Sequence[str], classes: list[str] | None = None, name: str = "") -> Corpus:
         """A corpus of files and their class names. Given `classes`, the labels are made to number those."""
@@ -84,14 +86,14 @@ class PhotoData(NoisyData):
         return corpus
 
     def class_folders(self, folder: Path, root: Path, classes: list[str] | None = None) -> Corpus:
-        self.reader.require_cache_outside(folder)
+        self.photo_reader.require_cache_outside(folder)
         paths, names = labelled_files(folder, root)
         require(paths, f"{folder} has no class folders with images in them; it needs one folder per class")
         return self.labelled(Files(root, paths, folder), names, classes)
 
     def unlabelled(self, folder: Path) -> Loader:
         """Every image in a folder, at any depth."""
-        return self.whole_loader(unlabelled_corpus(self.reader.everything_in(folder, self.view)))
+        return self.whole_loader(unlabelled_corpus(self.photo_reader.everything_in(folder, self.view)))
 
 
 def named_corpus(

@@ -28,7 +28,7 @@ class Neighbours(NamedTuple):
 
 
 def centred(features: Tensor, max_dimensions: int) -> Tensor:
-    """Unit vectors about the mean direction, on the leading principal axes if there are too many."""
+    """N x D as unit vectors about the mean direction, on the leading principal axes if D is too large."""
     points = normalize(features)
     points -= points.mean(0)
     if points.shape[1] > max_dimensions:
@@ -41,7 +41,7 @@ def centred(features: Tensor, max_dimensions: int) -> Tensor:
 
 
 def nearest(features: Tensor, count: int = NEIGHBOURS) -> Neighbours:
-    """Approximate, by a navigable graph on 8-bit vectors, so the time grows about linearly."""
+    """Of N x D features. Approximate, by a navigable graph on 8-bit vectors, so the time grows about linearly."""
     points = centred(features, SEARCH_DIMENSIONS).numpy()
     count = min(count, len(features) - 1)
     own = torch.arange(len(points))

@@ -91,13 +91,13 @@ def evenly(count: int, limit: int) -> Tensor:
 
 
 def fit_noise(witnesses: Tensor, signs: Tensor, labels: Tensor, assumed: Assumptions) -> NoiseModel:
-    """The most probable model, under priors that decide for small sets."""
+    """The most probable model of N x C x K witnesses and N x S signs, under priors that decide for small sets."""
     counts = labels.bincount(minlength=witnesses.shape[1]) + 1
     fitted = evenly(len(labels), MAX_FITTED)
     witnesses = witnesses[fitted] - witnesses[fitted].mean(1, keepdim=True)
     signs = signs[fitted]
     spread = witnesses.std((0, 1)).clamp(min=1e-4)
-    (sign_spread, sign_mean) = torch.std_mean(signs, 0, correction=0)
+    sign_spread, sign_mean = torch.std_mean(signs, 0, correction=0)
     sign_spread = sign_spread.clamp(min=1e-4)
     standardised = witnesses / spread, (signs - sign_mean) / sign_spread, labels[fitted]
     model = _fit_standardised(*standardised, (counts / counts.sum()).log(), assumed)
@@ -129,7 +129,7 @@ def _anchors(scores: Tensor, share: float = ANCHOR_SHARE) -> tuple[Tensor, Tenso
 def _fit_standardised(
     witnesses: Tensor, signs: Tensor, labels: Tensor, log_share: Tensor, assumed: Assumptions
 ) -> NoiseModel:
-    (samples, classes, witness_count) = witnesses.shape
+    samples, classes, witness_count = witnesses.shape
     usual_alarm = 2 / signs.shape[1]
     # Each parameter's shape, its start, and a scale that evens out the curvature for L-BFGS.
     layout = [

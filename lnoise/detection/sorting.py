@@ -27,13 +27,13 @@ def require_sortable(samples: int, classes: int) -> None:
 
 
 def sort_samples(features: Tensor, labels: Tensor, num_classes: int, neighbours: Neighbours | None = None) -> Tensor:
-    """N x (C + 1) probabilities. The last column is that of being out of set. Everything is on the CPU."""
+    """N x (C + 1) probabilities from N x D features, all on the CPU. The last column is that of being out of set."""
     result = one_hot(labels, num_classes + 1).float()
     present, labels, counts = labels.unique(return_inverse=True, return_counts=True)
     if len(present) < 2 or counts.max() < MIN_CLASS_SIZE:
         return result
     classes = len(present)
-    (rows, cosines, originals) = neighbours or nearest(features)
+    rows, cosines, originals = neighbours or nearest(features)
     # Copies do not vouch for one another: only the first is a witness, and what is found for it holds for all.
     is_original = (originals == torch.arange(len(labels))).float()
     count = max(3, min(NEIGHBOURS, len(labels) // classes // 2))

@@ -42,7 +42,7 @@ def votes(neighbours: Neighbours, labels: Tensor, weights: Tensor, num_classes: 
 
 
 def likeness(features: Tensor, scores: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
-    """Each sample's cosine to the centres of the classes that `scores` favour, itself left out."""
+    """N: each sample's cosine to the centres of the classes that the N x C `scores` favour, itself left out."""
     points = normalize(features)
     centres = points.new_zeros(scores.shape[1], points.shape[1]).index_add_(0, labels, points * weights[:, None])
     lengths = centres.norm(dim=1).clamp(min=1e-6)

@@ -1,4 +1,7 @@
-"""Entropies and divergences along the last dimension, in float32, with 0 log 0 = 0."""
+"""Entropies and divergences along the last dimension, in float32, with 0 log 0 = 0.
+
+Inputs of ... x C give a result of ..., as N x C gives N.
+"""
 
 import math
 

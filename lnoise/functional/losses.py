@@ -1,4 +1,7 @@
-"""Losses that methods share, or that are of use by themselves."""
+"""Losses that methods share, or that are of use by themselves.
+
+Logits are N x C and labels N. A loss of each sample is N, in float32.
+"""
 
 import math
 
@@ -15,12 +18,13 @@ def sample_losses(logits: Tensor, labels: Tensor) -> Tensor:
 
 
 def soft_label_losses(logits: Tensor, labels: Tensor, soft_labels: Tensor, soft_weight: float) -> Tensor:
-    """Each sample's (1 - w) L_CE + w L_Soft, where row c of `soft_labels` is the soft label of class c."""
+    """Each sample's (1 - w) L_CE + w L_Soft, where row c of the C x C `soft_labels` is that of class c."""
     soft = soft_cross_entropy(logits, soft_labels[labels])
     return (1 - soft_weight) * sample_losses(logits, labels) + soft_weight * soft
 
 
 def given_probability(logits: Tensor, labels: Tensor) -> Tensor:
+    """Each sample's p_y."""
     return (-sample_losses(logits, labels)).exp()
 
 
@@ -45,13 +49,13 @@ def asymmetric_generalised_cross_entropy(logits: Tensor, labels: Tensor, a: floa
 
 
 def uniform_prior_penalty(logits: Tensor) -> Tensor:
-    """KL(uniform || the batch's mean prediction), which keeps self-training from putting everything in one class."""
+    """One number: KL(uniform || the mean prediction). It keeps self-training from putting everything in one class."""
     count, num_classes = logits.shape
     return math.log(count / num_classes) - logits.float().log_softmax(1).logsumexp(0).mean()
 
 
 def smoothed_labels(labels: Tensor, num_classes: int, smoothing: float) -> Tensor:
-    """1 - `smoothing` on the label, and the rest spread over the other classes."""
+    """N x C: 1 - `smoothing` on the label, and the rest spread over the other classes."""
     targets = torch.full((len(labels), num_classes), smoothing / (num_classes - 1), device=labels.device)
     return targets.scatter(1, labels[:, None], 1 - smoothing)
 

@@ -1,4 +1,7 @@
-"""Selection by masks, not by indexing: shapes stay fixed and the host never waits for the device."""
+"""Selection by masks, not by indexing: shapes stay fixed and the host never waits for the device.
+
+Values, losses, masks and ranks are N, one entry per sample.
+"""
 
 import math
 
@@ -35,7 +38,7 @@ def top_lead(scores: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def moments(values: Tensor) -> Tensor:
-    """The count, sum and sum of squares of the values that are not NaN. Unlike a variance, they add and subtract."""
+    """3: the count, sum and sum of squares of the values that are not NaN. These add and subtract."""
     values = values.to(widest_float(values.device))
     return torch.stack([values.isfinite().sum(), values.nansum(), values.square().nansum()])
 

@@ -6,9 +6,9 @@ from torch.nn.functional import grid_sample
 
 
 def warp(images: Tensor, boxes: Tensor, size: tuple[int, ...], mode: str = "bilinear") -> Tensor:
-    """Resample each image's box to `size`, with zeros outside the image.
+    """Resample each of N x channels x H x W images' box to `size`, with zeros outside the image.
 
-    A box is (left, top, right, bottom) in shares of the image; left > right mirrors it.
+    `boxes` are N x 4. A box is (left, top, right, bottom) in shares of the image; left > right mirrors it.
     """
     left, top, right, bottom = (2 * boxes.to(images.device) - 1).T[..., None]
     down, across = ((torch.arange(length, device=images.device) + 0.5) / length for length in size)

@@ -10,7 +10,7 @@ LARGEST_TAIL = 0.3
 
 
 def wrong_share(logits: Tensor, labels: Tensor) -> Tensor:
-    """Storey's (2002) estimate, for samples that the network has not trained on.
+    """Storey's (2002) estimate, from the N x C logits of samples that the network has not trained on.
 
     A label that has nothing to do with its image is as likely at the foot of the image's ranking of the classes as
     anywhere else, where even a weak network seldom puts a right one. Flips between like classes are not counted.

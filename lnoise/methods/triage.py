@@ -210,7 +210,7 @@ class Triage(Method):
         self.history.add(index, logits[trained], torch.ones_like(logits[trained, 0]), self.momentum)
         self.history.measure(index, labels[trained])
         fair = self._fair_evidence(index)
-        (witnesses, signs) = _evidence(logits, logits)
+        witnesses, signs = _evidence(logits, logits)
         witnesses[trained], signs[trained] = fair
         self.bank.update(saved)
         truth = _fitted(fair, labels[trained], ASSUMED).posterior(witnesses, signs, labels)

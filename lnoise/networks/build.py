@@ -60,7 +60,7 @@ def build_network(
 
 
 def eager(network: nn.Module) -> nn.Module:
-    """The network itself, if it is compiled."""
+    """The module within a compiled one, or else the module itself."""
     return getattr(network, "_orig_mod", network)
 
 

@@ -51,7 +51,7 @@ def sweep(jobs: list[tuple[str, Run, list[str]]], environments: list[dict[str, s
         free.put(environment)
 
     def work(job: tuple[str, Run, list[str]]) -> bool:
-        (name, run, command) = job
+        name, run, command = job
         environment = free.get()
         log = run.folder.with_suffix(".log")
         log.parent.mkdir(parents=True, exist_ok=True)

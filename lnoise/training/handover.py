@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from lightning import Callback, LightningModule, Trainer
+from torch import nn
 
 from lnoise.callbacks import RunResults
 from lnoise.core.lightning_internals import callbacks_of
@@ -28,7 +29,7 @@ class _Sender(Callback):
 
 
 @contextmanager
-def awaited(trainer: Trainer, method: LightningModule) -> Iterator[None]:
+def awaited(trainer: Trainer, method: nn.Module) -> Iterator[None]:
     """Around a fit. The file is in a folder that only this user can reach, so it is safe to unpickle."""
     with TemporaryDirectory() as folder:
         sender = _Sender(Path(folder, "results"))

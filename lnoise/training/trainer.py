@@ -21,6 +21,7 @@ from lnoise.core import hardware
 from lnoise.core.lightning_internals import starts_workers
 from lnoise.errors import require
 from lnoise.methods import Method
+from lnoise.networks.build import eager
 from lnoise.training import handover
 from lnoise.training.checkpoints import BestCheckpoint, LastCheckpoint, SafeCheckpointIO
 
@@ -114,9 +115,10 @@ class Trainer(lightning.Trainer):
         Args:
             ckpt_path: A checkpoint to resume from.
         """
-        require(isinstance(model, Method), "lnoise's Trainer fits lnoise's methods; use lightning.Trainer for others")
+        method = eager(model)
+        require(isinstance(method, Method), "lnoise's Trainer fits lnoise's methods; use lightning.Trainer for others")
         self.results.resumed_from = None if ckpt_path is None else Path(ckpt_path)
-        with handover.awaited(self, model) if starts_workers(self) else nullcontext():
+        with handover.awaited(self, method) if starts_workers(self) else nullcontext():
             super().fit(model, train_dataloaders, val_dataloaders, datamodule, ckpt_path)
 
 

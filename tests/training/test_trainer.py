@@ -97,6 +97,11 @@ def test_compiled_and_eager_checkpoints_load_each_other():
     assert_same(list(again.parameters()), list(whole.parameters()), 1e-6)
 
 
+def test_a_compiled_method_is_still_a_method():
+    with torch.compiler.set_stance("force_eager"):
+        assert fit(torch.compile(method("CrossEntropy")), max_epochs=1).results.summary["epochs"] == 1
+
+
 class Viewing(nn.Module):
     def __init__(self):
         super().__init__()
