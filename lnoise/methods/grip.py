@@ -107,7 +107,7 @@ class GRIP(WarmingUp):
     def is_revisable(self, p: Tensor, predicted: Tensor) -> Tensor:
         """Eq. 10 and 11, for a prediction that is as sure as its class's soft label.
 
-        A weak network's soft labels are so flat that every guess is within tau, and relabelling would merge classes.
+        A weak network's soft labels are so flat that every guess is within tau.
         """
         is_near = jensen_shannon(p, self.soft_labels[predicted]) <= self.relabel_threshold
         return is_near & (p.amax(1) >= self.soft_labels.diagonal()[predicted])
