@@ -95,6 +95,8 @@ def quick_settings(name):
     kind, settings = getattr(lnoise, name), {}
     if issubclass(kind, lnoise.S2E):
         settings |= {"rounds": 2, "candidates": 1, "trial_epochs": 2}
+    if name == "GRIP":
+        settings |= {"min_agreement": 0}
     if name == "SELFIE":
         settings |= {"restarts": 1}
     if issubclass(kind, methods.parts.small_loss.NeedsRate):

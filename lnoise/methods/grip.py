@@ -28,14 +28,15 @@ class GRIP(WarmingUp):
         momentum: m, the share of a soft label that carries over to the next epoch. 0 turns the average off.
         deviations: alpha. Samples more than this many standard deviations above the mean divergence are noisy.
         deviation_ramp_epochs: The epochs over which alpha falls from 1 to its value. By default half the warm-up.
-        relabel_threshold: tau. A noisy sample this close to its predicted class's soft label, and as sure as that,
-            takes that class.
+        relabel_threshold: tau. A noisy sample this close to its predicted class's soft label takes that class.
         select: Whether to select at all.
         relabel: Whether to relabel.
         entropy_on_discarded: Whether discarded samples still get the entropy bonus.
         label_smoothing: Use labels smoothed by this much in place of the learnt soft labels.
         criterion: What samples are selected by: the Jensen-Shannon divergence, or the cross-entropy loss.
         per_batch: Take the threshold from each batch, not from the whole training set.
+        min_agreement: A batch is relabelled only if the network predicts this share of its kept labels. A weaker one
+            would take its own guesses for labels, and lose whole classes. 0 is the paper's rule.
     """
 
     replayable = True
@@ -54,6 +55,7 @@ class GRIP(WarmingUp):
         label_smoothing: float | None = None,
         criterion: Literal["js", "loss"] = "js",
         per_batch: bool = False,
+        min_agreement: float = 0.5,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -61,6 +63,7 @@ class GRIP(WarmingUp):
         require_range("entropy_weight", entropy_weight)
         require_range("deviation_ramp_epochs", deviation_ramp_epochs)
         require_range("relabel_threshold", relabel_threshold, 0, 1)
+        require_range("min_agreement", min_agreement, 0, 1)
         require_range("label_smoothing", label_smoothing, 0, 1)
         require_range("momentum", momentum, 0, 1)
         require_range("deviations", deviations, -1, 10)
@@ -76,6 +79,7 @@ class GRIP(WarmingUp):
         self.label_smoothing = label_smoothing
         self.criterion = criterion
         self.per_batch = per_batch
+        self.min_agreement = min_agreement
 
     def phases(self) -> Phases:
         return super().phases() | {SoftLabelEMA: {"momentum": self.momentum}}
@@ -104,14 +108,6 @@ class GRIP(WarmingUp):
             return -p.gather(1, labels[:, None])[:, 0].clamp(min=1e-30).log()
         return jensen_shannon(p, self.soft_labels[labels])
 
-    def is_revisable(self, p: Tensor, predicted: Tensor) -> Tensor:
-        """Eq. 10 and 11, for a prediction that is as sure as its class's soft label.
-
-        A weak network's soft labels are so flat that every guess is within tau.
-        """
-        is_near = jensen_shannon(p, self.soft_labels[predicted]) <= self.relabel_threshold
-        return is_near & (p.amax(1) >= self.soft_labels.diagonal()[predicted])
-
     def _record(self, distance: Tensor, index: Tensor) -> None:
         self.bank["moments"] += moments(distance) - moments(self.bank["distance"][index])
         self.bank["distance"][index] = distance
@@ -131,7 +127,9 @@ class GRIP(WarmingUp):
             kept = distance <= threshold  # Eq. 9
             if self.relabel:
                 predicted = p.argmax(1)
-                revised = ~kept & self.is_revisable(p, predicted)
+                is_near = jensen_shannon(p, self.soft_labels[predicted]) <= self.relabel_threshold  # Eq. 10
+                is_able = masked_mean((predicted == labels).float(), kept) >= self.min_agreement
+                revised = ~kept & is_near & is_able  # Eq. 11
                 labels = predicted.where(revised, labels)
                 kept = kept | revised
         self.keep(batch, kept & (labels == batch.labels))

@@ -10,7 +10,6 @@ import torch
 from lightning.pytorch.callbacks import EarlyStopping, LambdaCallback
 
 import lnoise
-from lnoise.functional.divergences import jensen_shannon
 from lnoise.functional.schedules import s2e_drop_rate
 from lnoise.functional.selection import spread_threshold
 from tests.helpers import Fixed, assert_same, at_epoch, data, fit, method
@@ -50,10 +49,12 @@ def test_grip_keeps_relabels_and_discards():
     assert loss == pytest.approx((fit_term(CLEAN, 0) + fit_term(REVISABLE, 1)) / 2 - bonus, abs=1e-6)
 
 
-def test_grip_does_not_relabel_by_a_guess_that_is_less_sure_than_the_soft_label():
-    unsure = [0.12, 0.76, 0.12]
-    assert jensen_shannon(torch.tensor(unsure), SOFT[1]) < 0.04
-    assert grip([CLEAN, unsure], epoch=20, entropy_weight=0)[1] == pytest.approx(fit_term(CLEAN, 0), abs=1e-6)
+@pytest.mark.parametrize(("settings", "relabels"), [({}, False), ({"min_agreement": 0}, True)])
+def test_grip_relabels_only_if_it_predicts_most_of_the_labels_that_it_keeps(settings, relabels):
+    kept_but_missed = [0.35, 0.4, 0.25]
+    loss = grip([kept_but_missed, REVISABLE], epoch=20, entropy_weight=0, **settings)[1]
+    terms = [fit_term(kept_but_missed, 0), fit_term(REVISABLE, 1)][: 1 + relabels]
+    assert loss == pytest.approx(sum(terms) / len(terms), abs=1e-6)
 
 
 def test_grips_new_labels_reach_neither_the_threshold_nor_the_soft_labels():
