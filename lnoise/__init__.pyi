@@ -11,6 +11,7 @@ from . import networks as networks
 from . import schedulers as schedulers
 from .attacks import PGD as PGD
 from .auditing.run import audit as audit
+from .callbacks import ClassFigures as ClassFigures
 from .callbacks import CorrectionSwitch as CorrectionSwitch
 from .callbacks import FirstPhaseCheckpoint as FirstPhaseCheckpoint
 from .callbacks import PredictionWriter as PredictionWriter
@@ -47,6 +48,8 @@ from .data.noise import SVHNImages as SVHNImages
 from .data.noise import Symmetric as Symmetric
 from .errors import InputError as InputError
 from .errors import RunError as RunError
+from .inference import embed as embed
+from .inference import predict as predict
 from .methods import AGCE as AGCE
 from .methods import ELR as ELR
 from .methods import GCE as GCE

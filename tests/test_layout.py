@@ -17,6 +17,7 @@ ROOMS = [
     "__main__",
     "cli",
     "sweeps",
+    "inference",
     "training",
     "export",
     "methods",

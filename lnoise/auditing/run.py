@@ -3,70 +3,89 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
-from lnoise.auditing.inputs import Features, Source, open_input
+from lnoise.auditing.inputs import Features, is_arrays, open_arrays, open_images
+from lnoise.auditing.probabilities import loaded, probabilities_of
 from lnoise.core import ranks
 from lnoise.core.defaults import DEFAULT_ENCODER, DEFAULT_ENCODER_SIZE
 from lnoise.core.feed import Feed, Labelled
-from lnoise.detection.duplicates import find_duplicates
+from lnoise.detection.duplicates import Duplicates, find_duplicates
 from lnoise.detection.neighbours import nearest
-from lnoise.detection.sorting import require_sortable, sort_samples
+from lnoise.detection.sorting import require_sortable, sort_by_probabilities, sort_samples
 from lnoise.detection.verdicts import from_posterior
 from lnoise.errors import require
 from lnoise.networks.encoder import Encoder
 from lnoise.report.results import Results
 from lnoise.storage import run_folder
+from lnoise.storage.npz import named_arrays
 
 
 def audit(
-    path: Source,
+    path: Any,
     out: str | Path | None = None,
     *,
     test: Any = None,
+    pred_probs: Any = None,
     encoder: str = DEFAULT_ENCODER,
     image_size: int = DEFAULT_ENCODER_SIZE,
-    root: str | Path | None = None,
-    ignore_case: bool | None = None,
     cache_dir: Path | str | None = None,
     device: str | None = None,
     show_progress: bool = True,
+    **options: Any,
 ) -> pd.DataFrame:
     """Sort each training image into clean, mislabeled or out_of_set, with nothing to tune.
 
     Args:
-        path: A folder of class folders, a list of paths and labels, or an .npz of `labels` with `images` or
-            `features`. From Python, also a dict of such arrays, or an lnoise DataModule.
+        path: A folder, a list of paths and labels, shards, or an .npz of `labels` with `images`, `features` or
+            `pred_probs`. From Python, also a dict of such arrays, a DataFrame, a data set or an lnoise DataModule.
         out: The folder for the results. If it already holds some, a numbered folder within it.
-        test: A test list or .npz, to look for images that are in both.
+        test: A test set, to look for images that are in both.
+        pred_probs: Your own model's out-of-sample probabilities, N x C, as a further witness. With them, `path` may
+            also be just the labels.
         encoder: A pretrained timm model.
         image_size: The side of the encoder's input.
-        root: The folder that a list's paths start from. By default the list's own.
-        ignore_case: Whether a list's labels that differ only in letter case are one class.
         cache_dir: Where decoded images and features are kept. By default $LNOISE_CACHE, or else ~/.cache/lnoise.
         device: Where to embed, such as cpu or cuda:1. By default a GPU if there is one.
         show_progress: Whether to show a progress bar.
+        options: Those of `ImageList` for reading, such as `root`, `label_column` and `ignore_case`.
 
     Returns:
         The table of label issues. Its `attrs` hold the `summary` and, if one was written, the `folder`.
     """
     if out is not None:
         run_folder.require_writable(Path(out))
-    embedder = Encoder(encoder, image_size, _device(device), cache_dir)
-    samples = open_input(path, test, image_size, root=root, ignore_case=ignore_case, cache_dir=cache_dir)
+    embedder = Encoder(encoder, image_size, named_device(device), cache_dir)
+    pred_probs = loaded(pred_probs)
+    if pred_probs is not None and _are_labels(path):
+        path = {"labels": path}
+    if is_arrays(path):
+        unused = [name for name, value in options.items() if value and name not in ("root", "ignore_case")]
+        require(not unused, f"arrays do not take {', '.join(unused)}")
+        arrays, where = named_arrays(path)
+        pred_probs = arrays.get("pred_probs") if pred_probs is None else pred_probs
+        samples = open_arrays(arrays | ({} if pred_probs is None else {"pred_probs": pred_probs}), where, test)
+    else:
+        samples = open_images(path, test, image_size, cache_dir=cache_dir, **options)
     labels = samples.labels
     require(len(labels.unique()) >= 2, "the data has only one class; an audit needs two or more")
     require_sortable(len(labels), len(samples.classes))
+    probabilities = None if pred_probs is None else probabilities_of(pred_probs, samples)
 
-    with ranks.alone():
-        features = torch.cat([_features(part, embedder, show_progress) for part in samples.parts.values()])
-        other_features = [_features(part, embedder, show_progress) for part in samples.others.values()]
-
-    neighbours = nearest(features)
-    truth = sort_samples(features, labels, len(samples.classes), neighbours)
-    duplicates = find_duplicates(samples, features, neighbours.originals, other_features)
+    if isinstance(samples.train, Features) and samples.train.features is None:
+        assert probabilities is not None
+        truth = sort_by_probabilities(probabilities, labels)
+        duplicates = Duplicates()
+    else:
+        with ranks.alone():
+            features = torch.cat([_features(part, embedder, show_progress) for part in samples.parts.values()])
+            other_features = [_features(part, embedder, show_progress) for part in samples.others.values()]
+        neighbours = nearest(features)
+        truth = sort_samples(features, labels, len(samples.classes), neighbours, probabilities)
+        duplicates = find_duplicates(samples, features, neighbours.originals, other_features)
 
     results = Results(samples, from_posterior(truth, labels, samples.classes), duplicates)
     used = {"name": encoder, "image_size": image_size} if isinstance(samples.train, Feed) else None
@@ -79,7 +98,14 @@ def audit(
     return results.table
 
 
-def _device(name: str | None) -> torch.device | None:
+def _are_labels(source: Any) -> bool:
+    """Not paths, which are all different."""
+    if isinstance(source, list) and all(map(np.isscalar, source)):
+        source = np.array(source)
+    return getattr(source, "ndim", 0) == 1 and not pd.Series(np.asarray(source)).is_unique
+
+
+def named_device(name: str | None) -> torch.device | None:
     accelerator = torch.accelerator.current_accelerator(check_available=True)
     known = ["cpu"] + ([accelerator.type] if accelerator else [])
     known += [f"{known[-1]}:{number}" for number in range(torch.accelerator.device_count())]
@@ -89,6 +115,7 @@ def _device(name: str | None) -> torch.device | None:
 
 def _features(part: Labelled, encoder: Encoder, show_progress: bool) -> Tensor:
     if isinstance(part, Features):
+        assert part.features is not None
         return part.features
     assert isinstance(part, Feed)
     return encoder.features(part, show_progress)

@@ -1,5 +1,6 @@
 """Callbacks that drive a method's phases, and that write a run's results."""
 
+from lnoise.callbacks.class_figures import ClassFigures
 from lnoise.callbacks.correction.switch import CorrectionSwitch, FirstPhaseCheckpoint
 from lnoise.callbacks.predictions import PredictionWriter
 from lnoise.callbacks.results import RunResults
@@ -9,6 +10,7 @@ from lnoise.callbacks.stages import Stages
 from lnoise.callbacks.warm_up import WarmUp
 
 __all__ = [
+    "ClassFigures",
     "CorrectionSwitch",
     "FirstPhaseCheckpoint",
     "PredictionWriter",

@@ -1,5 +1,6 @@
 """The `lnoise` command. It imports nothing heavy until it knows that there is work to do."""
 
+import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -16,10 +17,10 @@ usage: lnoise COMMAND [options]
 Train image classifiers on wrong labels and open-set noise.
 
 commands:
-  audit     find the wrong labels and out-of-set images in a folder, a list or an .npz
+  audit     find the wrong labels and out-of-set images in a folder, a list, shards or an .npz
   fit       train a method; write checkpoints, metrics and a report of the label issues
   validate  score a checkpoint on the validation split
-  test      score a checkpoint on the test set
+  test      score a checkpoint on the test set, or on any labelled images
   predict   write a checkpoint's predictions to a CSV file
   export    write a model that runs without lnoise (torch.export or ONNX)
 
@@ -28,7 +29,7 @@ examples:
   lnoise fit --data ImageFolder --data.root photos
   lnoise fit --data Digits --data.noise Symmetric --data.noise.rate 0.5
   lnoise fit --model MentorNet --model.noise_rate 0.4 --data Arrays --data.train a.npz --data.test b.npz
-  lnoise test --ckpt_path runs/run_1/last.ckpt
+  lnoise test --ckpt_path runs/run_1/last.ckpt --images labelled_photos
   lnoise predict --ckpt_path runs/run_1/last.ckpt --images new_photos
 
 more help:
@@ -44,7 +45,7 @@ def main(args: Sequence[str] | None = None) -> None:
     if command in ("-h", "--help", "--version"):
         print(f"lnoise {lnoise.__version__}" if command == "--version" else USAGE)
         return
-    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {_as_typed(message, command)}\n"
     try:
         if command in COMMANDS:
             COMMANDS[command](options)
@@ -53,4 +54,10 @@ def main(args: Sequence[str] | None = None) -> None:
                 from lnoise.cli.lightning_commands import run
             run(command, options)
     except (InputError, RunError, OSError) as error:
-        sys.exit(f"lnoise: error: {error}")
+        sys.exit(f"lnoise: error: {_as_typed(error, command)}")
+
+
+def _as_typed(message: object, command: str) -> str:
+    """The library names an option as Python does."""
+    prefix = "--" if command in COMMANDS else "--data."
+    return re.sub(r"the option `(\w+)`", rf"{prefix}\1", str(message))

@@ -10,19 +10,20 @@ import yaml
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI, LRSchedulerCallable, OptimizerCallable
 
 from lnoise import data, methods
-from lnoise.callbacks import PredictionWriter
+from lnoise.callbacks import ClassFigures, PredictionWriter
 from lnoise.cli.commands import TRUST_HELP
 from lnoise.cli.parser import Parser
 from lnoise.cli.saved_arguments import RESUMED_SETTINGS, saved_arguments, trust_named
 from lnoise.core.lightning_internals import CommandLine
 from lnoise.data import noise
+from lnoise.data.table_data import TableData
 from lnoise.errors import InputError, RunError, require
 from lnoise.methods.base.saving import require_same_settings
 from lnoise.storage.checkpoint import SavedRun, Typed
-from lnoise.training.checkpoints import SafeCheckpointIO
 from lnoise.training.trainer import Trainer
 
 DEFAULT_METHOD = "Triage"
+WRITERS = {"predict": PredictionWriter, "test": ClassFigures}
 
 
 def _names(module: Any, *hidden: str) -> str:
@@ -72,9 +73,9 @@ class CLI(CommandLine):
         parser.add_argument("--optimizer", type=OptimizerCallable | None, help="The same as --model.optimizer.")
         parser.add_argument("--lr_scheduler", type=LRSchedulerCallable | None, help="As --model.lr_scheduler.")
         parser.add_argument("--trust", nargs="+", action="extend", help=TRUST_HELP)
-        if self.command == "predict":
-            parser.add_argument("--images", type=Path | None, help="A folder of images to predict, in place of --data.")
-            parser.add_lightning_class_args(PredictionWriter, "output")
+        if self.command in WRITERS:
+            parser.add_argument("--images", type=Path | None, help="A folder, a list or shards, in place of --data.")
+            parser.add_lightning_class_args(WRITERS[self.command], "output")
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         self.config = parser.parse_args([self.command, *self.options])
@@ -95,10 +96,9 @@ class CLI(CommandLine):
         path = Path(config.ckpt_path)
         saved = self.saved or SavedRun.read(path)
         require_same_settings(self.model, saved)
-        # Known classes let the network be built without fetching weights that are about to be replaced.
-        self.model.on_load_checkpoint(saved.content)
-        if isinstance(opener := self.trainer.strategy.checkpoint_io, SafeCheckpointIO):
-            opener.already_read[path] = saved.content
+        self.trainer.take_settings(self.model, saved, path)
+        if self.subcommand == "test" and isinstance(self.datamodule, TableData):
+            self.datamodule.tests_everything = _is_other_data(self.datamodule, saved)
 
     def _typed_config(self) -> dict[str, Any]:
         """The fit's settings as plain data."""
@@ -135,6 +135,14 @@ class CLI(CommandLine):
         self.trainer.predict(**kwargs, return_predictions=False)
 
 
+def _is_other_data(datamodule: TableData, saved: SavedRun) -> bool:
+    """Other than the model was trained on, so that it can be tested on all of it."""
+    trained_on = saved.data["init_args"] if saved.data else {}
+    earlier = trained_on.get("train") or trained_on.get("root")
+    now = datamodule.sources()["train"]
+    return not (earlier and now) or Path(earlier).resolve() != Path(now).resolve()
+
+
 def run(command: str, given: list[str]) -> None:
     _quieten_lightning(command)
     peek = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
@@ -142,7 +150,7 @@ def run(command: str, given: list[str]) -> None:
     peek.add_argument("--images")
     peek.add_argument("-c", "--config", type=Path, action="append", default=[])
     known, others = peek.parse_known_args(given)
-    before = ["--data=lnoise.ImageFolder"] if known.images else []
+    before = ["--data=lnoise.ImageList"] if known.images else []
     after = []
     saved = None
     if known.ckpt_path:
@@ -153,7 +161,7 @@ def run(command: str, given: list[str]) -> None:
         before += [f"--trainer.default_root_dir={known.ckpt_path.parent}"]
         # Last, since a config file may set it to null.
         after = [f"--ckpt_path={known.ckpt_path}"]
-    before += [f"--data.root={known.images}"] if known.images else []
+    before += [f"--data.{command}={known.images}"] if known.images and command in WRITERS else []
     try:
         CLI(command, [*before, *given, *after], saved)
     except ValueError as error:

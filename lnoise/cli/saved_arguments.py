@@ -64,7 +64,7 @@ def saved_arguments(
             "the checkpoint cannot rebuild its eval_transform: name it with --data.eval_transform",
         )
         transform = {"eval_transform": data["init_args"].get("eval_transform")} if data else {}
-        yield _option("data", {"class_path": "lnoise.ImageFolder", "init_args": transform})
+        yield _option("data", {"class_path": "lnoise.ImageList", "init_args": transform})
     elif data and not names_data and not missing - (set() if command == "fit" else {"transform"}):
         yield _option("data", data)
 

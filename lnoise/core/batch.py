@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import normalize
 
 from lnoise.core import ranks
 
@@ -15,12 +16,16 @@ class Batch:
     """`labels`, `index` and the result of `through` cover the whole batch; only `images` is this rank's share.
 
     Every rank therefore computes the same loss and makes the same updates to per-sample state.
+
+    Attributes:
+        class_weights: C. How much an image of each class counts in training, where the classes are to be balanced.
     """
 
     images: Tensor
     labels: Tensor
     index: Tensor
     autocast_to: torch.dtype | None = None
+    class_weights: Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.index)
@@ -30,7 +35,7 @@ class Batch:
         return ranks.gather(self.images, len(self))
 
     def of(self, all_images: Tensor) -> "Batch":
-        """A batch of other images, such as mixed ones, to pass `through` a network. Its labels mean nothing."""
+        """A batch of other images, such as mixed ones, to pass `through` a network. It has no labels to weigh by."""
         rows = torch.arange(len(all_images), device=self.index.device)
         return Batch(ranks.own(all_images), rows, rows, self.autocast_to)
 
@@ -38,7 +43,20 @@ class Batch:
         """The network's float32 output for the whole batch."""
         # BatchNorm cannot take statistics of a single image. All ranks decide alike, or synced ones would hang.
         with evaluating(network, when=len(self) < 2 * ranks.count()):
-            return ranks.gather(forward(network, self.images, self.autocast_to), len(self))
+            return self.balanced(ranks.gather(forward(network, self.images, self.autocast_to), len(self)), self.labels)
+
+    def balanced(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        """Weigh each row's gradient by its class: one of N labels, or of N x C targets. `through` does so by itself.
+
+        That weighs any loss, while the values by which a method selects stay as they are.
+        """
+        if self.class_weights is None or not outputs.requires_grad:
+            return outputs
+        if targets.ndim == 1:
+            weights = self.class_weights[targets]
+        else:
+            weights = normalize(targets.detach(), p=1) @ self.class_weights
+        return outputs.detach() + (outputs - outputs.detach()) * weights.view(-1, *[1] * (outputs.ndim - 1))
 
 
 def forward(network: nn.Module, images: Tensor, autocast_to: torch.dtype | None) -> Tensor:

@@ -2,11 +2,12 @@
 
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from PIL import Image
 from torch import Tensor
@@ -32,6 +33,8 @@ class Labelled:
         classes: The class names, or None where only label numbers are known.
         root: The folder that `paths` start from, where the images are files.
         groups: A number at every position; those that share one belong on one side of a validation split.
+        columns: The user's other columns, with a row at every position.
+        set_aside: What the input holds that is not used, in words.
     """
 
     index: Tensor
@@ -39,6 +42,8 @@ class Labelled:
     classes: list[str] | None = None
     root: Path | None = None
     groups: np.ndarray | None = None
+    columns: pd.DataFrame | None = None
+    set_aside: Sequence[str] = ()
 
     def paths(self) -> list[str]:
         """The file of each sample of this split, relative to the data's root; empty for arrays."""

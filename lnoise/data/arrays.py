@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from lnoise.data.base import NoisyData
-from lnoise.data.corpus import Corpus, corpus_of
+from lnoise.data.base import NoisyData, announce
+from lnoise.data.corpus import Corpus, corpus_of, corpus_of_arrays
 from lnoise.data.split import Loader
 from lnoise.errors import require
+from lnoise.storage.npz import named_arrays
 
 Source = Path | Mapping[str, Any] | str
 
@@ -40,22 +41,35 @@ class Arrays(NoisyData):
         self.test = test
         self.predict = predict
         self.root = Path(root)
+        self.tests_alone = train is None
+        self._label_names: dict[str, Any] = {}
 
     def load_train(self) -> Corpus:
-        require(self.train is not None, "Arrays needs --data.train, an .npz of images and labels")
+        require(self.train is not None, "Arrays needs the option `train`: an .npz of images and labels")
         assert self.train is not None
-        corpus = corpus_of(self.train)
+        arrays, where = named_arrays(self.train)
+        self._label_names = {"classes": arrays["classes"]} if "classes" in arrays else {}
+        corpus = _announced(corpus_of_arrays(arrays, where), where, "train")
         corpus.root = self.root
         return corpus
 
     def load_tests(self, classes: list[str]) -> list[Corpus]:
-        return [] if self.test is None else [corpus_of(self.test, classes)]
+        if self.test is None:
+            return []
+        arrays, where = named_arrays(self.test)
+        # Its numbers mean what the training set's do.
+        return [_announced(corpus_of_arrays(self._label_names | arrays, where, classes), where, "test")]
 
     def predict_dataloader(self) -> Loader:
         source = next((source for source in (self.predict, self.test, self.train) if source is not None), None)
-        require(source is not None, "Arrays needs --data.predict, an .npz of images")
+        require(source is not None, "Arrays needs the option `predict`: an .npz of images")
         assert source is not None
         return self.whole_loader(corpus_of(source, labelled=False))
+
+
+def _announced(corpus: Corpus, where: str, split: str) -> Corpus:
+    announce(where, {split: len(corpus.used)}, corpus.classes, (), corpus.set_aside)
+    return corpus
 
 
 class Digits(NoisyData):

@@ -3,23 +3,28 @@
 import inspect
 import os
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from lightning import LightningDataModule
-from lightning.pytorch.utilities import rank_zero_info
+from lightning.pytorch.utilities import rank_zero_info, rank_zero_warn
 from torch import Tensor
 from torchvision.transforms.v2 import Normalize
 
 from lnoise.core import ranks, seeds
+from lnoise.core.intake import intake_line
+from lnoise.core.labels import class_numbers
 from lnoise.core.truth import Truth
+from lnoise.core.view import SizedModel
 from lnoise.data.corpus import Corpus
 from lnoise.data.holdout import held_out
 from lnoise.data.noise import Noise
 from lnoise.data.photos.reader import PhotoReader
+from lnoise.data.reading.positions import read_positions
 from lnoise.data.split import Loader, Split
 from lnoise.errors import require, require_range
 from lnoise.storage import specs
@@ -41,9 +46,12 @@ class NoisyData(LightningDataModule):
         transform: Your own augmentation, in place of `crop` and `flip`. It gets one PIL image, as in torchvision.
         eval_transform: The same for validation, test and prediction.
         device: Where to keep the data when there is no Trainer to say.
+        labels: A list of `index` and `label`, such as an audit of arrays writes. Only its images are trained on.
     """
 
     flips_by_default = True
+    # Whether a model can be tested without the training set being loaded.
+    tests_alone = False
 
     def __init__(
         self,
@@ -59,6 +67,7 @@ class NoisyData(LightningDataModule):
         transform: Callable[..., Any] | None = None,
         eval_transform: Callable[..., Any] | None = None,
         device: str = "cpu",
+        labels: Path | str | None = None,
     ) -> None:
         super().__init__()
         require_range("batch_size", batch_size, 1)
@@ -78,6 +87,9 @@ class NoisyData(LightningDataModule):
         self.device = torch.device(device)
         self.transform = transform
         self.eval_transform = eval_transform
+        self.labels_file = Path(labels) if labels else None
+        self.known_classes: list[str] = []
+        self._own_classes: list[str] = []
         arguments = specs.constructor_arguments(inspect.currentframe(), NoisyData) | {"seed": self.seed}
         self.description = {"class_path": specs.path_of(type(self)), "init_args": arguments}
         self.photo_reader = PhotoReader()
@@ -99,7 +111,9 @@ class NoisyData(LightningDataModule):
         """Load the data. The loaders and properties do so too, so it need not be called."""
         if self.trainer is not None:
             self.adapt_to(self.trainer.lightning_module)
-        if stage != "predict":
+        if stage == "test":
+            _ = self.test_sets
+        elif stage != "predict":
             _ = self.train_set, self.val_set, self.test_sets
 
     def teardown(self, stage: str) -> None:
@@ -111,6 +125,14 @@ class NoisyData(LightningDataModule):
 
     def adapt_to(self, model: object) -> None:
         """Take from the model whatever the user has left open."""
+        before = self._classes_to_use()
+        self.known_classes = model.classes if isinstance(model, SizedModel) else []
+        if self._classes_to_use() != before:
+            self.forget()
+
+    def _classes_to_use(self) -> list[str]:
+        """A model's classes may be in another order than the data's own, or include more."""
+        return self.known_classes if {*self._own_classes} <= {*self.known_classes} else self._own_classes
 
     def forget(self) -> None:
         """Drop what has been loaded."""
@@ -121,6 +143,14 @@ class NoisyData(LightningDataModule):
     def _corpus(self) -> Corpus:
         corpus = self.load_train()
         corpus.reader = self.photo_reader
+        self._own_classes = corpus.classes
+        if self._classes_to_use() != corpus.classes:
+            corpus.number_by(self._classes_to_use())
+        if self.labels_file:
+            positions, labels = read_positions(self.labels_file, len(corpus.labels), corpus.classes)
+            numbers = class_numbers(labels.categories.tolist(), corpus.classes, str(self.labels_file))
+            corpus.keep_only(positions, numbers[labels.codes])
+            announce(str(self.labels_file), {"train": len(corpus.used)}, labels.categories.tolist(), (), ())
         if self.max_per_class is not None:
             rng = seeds.generator(self.seed, seeds.SUBSET)
             corpus.used = np.sort(np.concatenate([rng.permutation(c)[: self.max_per_class] for c in corpus.by_class()]))
@@ -166,7 +196,12 @@ class NoisyData(LightningDataModule):
 
     @cached_property
     def test_sets(self) -> list[Split]:
-        return [self._evaluation_split(corpus) for corpus in self.load_tests(self._corpus.input_classes)]
+        classes = self.known_classes if self._is_only_testing() else self._corpus.input_classes
+        return [self._evaluation_split(corpus) for corpus in self.load_tests(classes)]
+
+    def _is_only_testing(self) -> bool:
+        is_testing = self.trainer is not None and self.trainer.state.fn == "test"
+        return is_testing and self.tests_alone and bool(self.known_classes) and not self.noise
 
     def _split(self, corpus: Corpus, positions: np.ndarray, crop: bool = False, flip: bool = False) -> Split:
         split = Split(corpus, positions, self.batch_size, self.seed, crop, flip)
@@ -181,7 +216,7 @@ class NoisyData(LightningDataModule):
 
     @property
     def classes(self) -> list[str]:
-        return self._corpus.classes
+        return self.known_classes if self._is_only_testing() else self._corpus.classes
 
     @property
     def num_classes(self) -> int:
@@ -216,7 +251,7 @@ class NoisyData(LightningDataModule):
         return self.loader(self.val_set) if self.val_set else []
 
     def test_dataloader(self) -> Loader | list[Loader]:
-        require(self.test_sets, f"this {type(self).__name__} has no test set")
+        require(self.test_sets, f"this {type(self).__name__} has no test set; `lnoise test --images` takes one")
         loaders = [self.loader(split) for split in self.test_sets]
         return loaders if len(loaders) > 1 else loaders[0]
 
@@ -226,3 +261,9 @@ class NoisyData(LightningDataModule):
 
     def whole_loader(self, corpus: Corpus) -> Loader:
         return self.loader(self._split(corpus, corpus.used))
+
+
+def announce(
+    where: str, sizes: dict[str, int], classes: Sequence[str], choices: Sequence[str], set_aside: Sequence[str]
+) -> None:
+    (rank_zero_warn if set_aside else rank_zero_info)(intake_line(where, sizes, classes, choices, set_aside))

@@ -11,6 +11,7 @@ import numpy as np
 from lnoise.data.corpus import Corpus, corpus_of
 from lnoise.data.sources import NUMPY_PARTS
 from lnoise.errors import InputError, require
+from lnoise.storage.npz import read_npz
 
 # The official labels (from 1, in the ILSVRC devkit's order) of each CIFAR-10 class. ImageNet has no deer.
 OVERLAP = {
@@ -28,6 +29,8 @@ OVERLAP = {
     "ship": "221 235-248",
     "truck": "279-285",
 }
+# Its label numbers say which classes overlap, though a file hold only some.
+NUMBERED = {"classes": np.arange(1000)}
 
 
 def overlapping_labels(classes: list[str]) -> list[int]:
@@ -39,13 +42,13 @@ def overlapping_labels(classes: list[str]) -> list[int]:
 def read_imagenet32(folder: Path) -> Corpus:
     """The prepared `train.npz`, or else one official training batch (128,000 images of all classes), zipped or not."""
     if (folder / "train.npz").exists():
-        return corpus_of(folder / "train.npz")
+        return corpus_of(NUMBERED | read_npz(folder / "train.npz"))
     found = sorted(folder.rglob("train_data_batch_*")) or sorted(folder.glob("*train*.zip"))
     require(found, f"ImageNet32 is missing: get Imagenet32_train_npz.zip from image-net.org and put it in {folder}")
     try:
         batch = _read_batch(found[0])
         images = np.asarray(batch["data"]).reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)
-        return corpus_of({"images": images, "labels": np.asarray(batch["labels"]) - 1})
+        return corpus_of(NUMBERED | {"images": images, "labels": np.asarray(batch["labels"]) - 1})
     except (pickle.UnpicklingError, BadZipFile, EOFError, KeyError, ValueError) as error:
         raise InputError(f"{found[0]} is damaged or is not ImageNet32: {error}") from error
 

@@ -77,6 +77,7 @@ class ArrayImages(Images):
         self.pixels = torch.from_numpy(pixels)
         self.view = View(*pixels.shape[1:3])
         self.unreadable = {}
+        self.paths: list[str] | None = None
         self._shared = True
 
     def __len__(self) -> int:
@@ -119,6 +120,9 @@ class ArrayImages(Images):
 
     def checksum(self) -> int:
         return checksum(self.pixels)
+
+    def path(self, position: int) -> str:
+        return self.paths[position] if self.paths else ""
 
     def to(self, device: torch.device) -> None:
         if device != self.device and hardware.fits_on(device, self.pixels.nbytes):

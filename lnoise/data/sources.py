@@ -84,7 +84,8 @@ def downloading(path: Path) -> Iterator[None]:
             yield
     except (OSError, HTTPException) as error:
         raise InputError(
-            f"{path} is missing and cannot be downloaded ({error}); check the network and --data.root, or copy it there"
+            f"{path} is missing and cannot be downloaded ({error}); "
+            "check the network and the option `root`, or copy it there"
         ) from error
     except (RuntimeError, UnpicklingError, EOFError) as error:
         raise InputError(f"the download in {path.parent} is damaged; delete it and run again") from error

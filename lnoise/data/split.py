@@ -31,7 +31,6 @@ class Split(Feed, Dataset[tuple[Tensor, int, int]]):
         self.name = corpus.name
         self.view = self.images.view
         self.is_photos = self.images.is_slow
-        self._unreadable = corpus.unreadable
         self.index = torch.as_tensor(positions)
         self.labels = torch.from_numpy(corpus.labels)
         self.batch_size = batch_size
@@ -40,6 +39,9 @@ class Split(Feed, Dataset[tuple[Tensor, int, int]]):
         self.flip = flip
         self.root = self.images.root
         self.groups = corpus.groups
+        self.columns = corpus.columns
+        self.set_aside = corpus.set_aside
+        self._corpus = corpus
         self._draws: dict[tuple[int, int], Tensor] = {}
 
     def __len__(self) -> int:
@@ -91,11 +93,11 @@ class Split(Feed, Dataset[tuple[Tensor, int, int]]):
     def unreadable(self) -> list[dict[str, Any]]:
         reasons = self.images.unreadable
         path = self.images.path
-        rows = sorted(self._unreadable.items())
+        rows = sorted(self._corpus.unreadable.items())
         return [{"index": p, "path": path(p), "given_label": label, "reason": reasons[p]} for p, label in rows]
 
     def is_split_from(self, other: Labelled) -> bool:
-        return isinstance(other, Split) and other.images is self.images
+        return isinstance(other, Split) and other._corpus is self._corpus
 
     def fingerprint(self) -> dict[str, int]:
         view = checksum(torch.tensor([*self.view.size, self.view.resize or 0]))

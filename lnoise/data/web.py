@@ -8,8 +8,8 @@ from lightning.pytorch.utilities import rank_zero_warn
 from lnoise.data.archives import unpacked
 from lnoise.data.corpus import Corpus
 from lnoise.data.photo_data import PhotoData
+from lnoise.data.photos.files import Files
 from lnoise.data.photos.listing import image_files
-from lnoise.data.photos.origins import Files
 from lnoise.errors import InputError, require
 
 WEBVISION_URL = "https://data.vision.ee.ethz.ch/cvl/webvision/"

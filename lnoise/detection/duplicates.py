@@ -1,6 +1,6 @@
 """The near-duplicates that matter: those with different labels, and those in more than one split."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -24,8 +24,8 @@ class Duplicates:
         groups: For each position in the training input, the first that shows the same picture. None without copies.
     """
 
-    conflicts: pd.DataFrame
-    groups: np.ndarray | None
+    conflicts: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=COLUMNS))
+    groups: np.ndarray | None = None
 
     @property
     def leaked(self) -> np.ndarray:

@@ -14,6 +14,7 @@ MAX_ENTRIES = 500_000_000
 PROBE_DIMENSIONS = 1024
 ROUNDS = 3
 MAX_RESEMBLANCE = 0.3
+PROBABILITY_FLOOR = 0.01
 # Too few others could speak for an image of a smaller class.
 MIN_CLASS_SIZE = 3
 
@@ -26,8 +27,31 @@ def require_sortable(samples: int, classes: int) -> None:
     )
 
 
-def sort_samples(features: Tensor, labels: Tensor, num_classes: int, neighbours: Neighbours | None = None) -> Tensor:
-    """N x (C + 1) probabilities from N x D features, all on the CPU. The last column is that of being out of set."""
+def sort_by_probabilities(probabilities: Tensor, labels: Tensor) -> Tensor:
+    """As `sort_samples`, from another model's N x C out-of-sample probabilities alone."""
+    log_p = _logarithm(probabilities)
+    evidence = log_p[:, :, None], torch.stack([-(probabilities * log_p).sum(1), -log_p.amax(1)], 1), labels
+    found = fit_noise(*evidence, Assumptions(0)).posterior(*evidence)
+    is_judged = labels.bincount()[labels, None] >= MIN_CLASS_SIZE
+    return found.where(is_judged, one_hot(labels, found.shape[1]))
+
+
+def _logarithm(probabilities: Tensor) -> Tensor:
+    """A model's smallest probabilities say little, and may be 0."""
+    return (probabilities + PROBABILITY_FLOOR / probabilities.shape[1]).log()
+
+
+def sort_samples(
+    features: Tensor,
+    labels: Tensor,
+    num_classes: int,
+    neighbours: Neighbours | None = None,
+    probabilities: Tensor | None = None,
+) -> Tensor:
+    """N x (C + 1) probabilities from N x D features, all on the CPU. The last column is that of being out of set.
+
+    Another model's N x C `probabilities` are a further witness.
+    """
     result = one_hot(labels, num_classes + 1).float()
     present, labels, counts = labels.unique(return_inverse=True, return_counts=True)
     if len(present) < 2 or counts.max() < MIN_CLASS_SIZE:
@@ -44,6 +68,7 @@ def sort_samples(features: Tensor, labels: Tensor, num_classes: int, neighbours:
     support = shares.gather(1, labels[:, None])[:, 0]
     trust = support / support.new_full((classes,), 0.01).scatter_reduce(0, labels, support, "amax")[labels]
     del shares
+    further = [] if probabilities is None else [_logarithm(probabilities[:, present])]
     # Each round gives more say to the labels that have held up.
     for _ in range(ROUNDS):
         weights = (trust + 0.01) * is_original
@@ -57,7 +82,7 @@ def sort_samples(features: Tensor, labels: Tensor, num_classes: int, neighbours:
         # Where the witnesses differ, classes overlap in these features, and confusions may be theirs.
         accord = float((scores.argmax(1) == votes.argmax(1)).float().mean())
         assumed = Assumptions(MAX_RESEMBLANCE * min(1, max(0, (accord - 0.8) * 10)))
-        evidence = torch.stack([scores, votes.add_(0.02).log_()], 2), torch.stack(signs, 1), labels
+        evidence = torch.stack([scores, votes.add_(0.02).log_(), *further], 2), torch.stack(signs, 1), labels
         del scores, votes
         found = fit_noise(*evidence, assumed).posterior(*evidence)
         trust = found.gather(1, labels[:, None])[:, 0]

@@ -93,7 +93,8 @@ class CMWNet(WarmingUp):
             # Second derivatives do not cross ranks, so each rank takes this step on the whole batch, alike.
             with seeds.seeded_torch(self.device, int(self.rng.integers(2**31))):
                 self.meta_step(images, objective)
-        return objective(batch.of(images).through(self.network), self.bank["weight_net"])
+        logits = batch.balanced(batch.of(images).through(self.network), mix(given, given[partners], weight))
+        return objective(logits, self.bank["weight_net"])
 
     def meta_step(self, images: Tensor, objective: Callable[[Tensor, Tensor], Tensor]) -> None:
         """Update V by the meta set's loss after one trial step of the network, which depends on V."""

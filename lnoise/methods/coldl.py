@@ -103,7 +103,9 @@ class CoLDL(WarmingUp):
         weights = torch.from_numpy(self.rng.beta(0.4, 0.4, len(unclean))).float().to(self.device)
         images = view.all_images()
         logits = view.of(mix(images[unclean], images[partners], weights)).through(network)
-        log_targets = mix(distributions[unclean], distributions[partners], weights).clamp(min=1e-12).log()
+        targets = mix(distributions[unclean], distributions[partners], weights)
+        logits = view.balanced(logits, targets)
+        log_targets = targets.clamp(min=1e-12).log()
         return (-entropy(logits) - (logits.softmax(1) * log_targets).sum(1)).mean()
 
 

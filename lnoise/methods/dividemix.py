@@ -116,8 +116,8 @@ class DivideMix(WarmingUp):
             sharpened = (torch.cat(targets).log() / self.temperature).softmax(1)
         images = torch.cat([view.all_images() for view in views])
         weight, partners = draw_mixup(self.rng, len(images), self.mixup_alpha, self.device)
-        logits = views[0].of(mix(images, images[partners], weight)).through(network)
         mixed = mix(sharpened, sharpened[partners], weight)
+        logits = views[0].balanced(views[0].of(mix(images, images[partners], weight)).through(network), mixed)
         split = 2 * len(labelled)
         loss = soft_cross_entropy(logits[:split], mixed[:split]).mean() + uniform_prior_penalty(logits)
         if not len(unlabelled):

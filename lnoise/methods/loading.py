@@ -11,7 +11,10 @@ from lnoise.storage.checkpoint import SavedRun
 
 def load_method(path: Path | str) -> Method:
     """The method in a checkpoint, in evaluation mode on the CPU."""
-    saved = SavedRun.read(Path(path))
+    return method_of(SavedRun.read(Path(path)))
+
+
+def method_of(saved: SavedRun) -> Method:
     kind = specs.factory({"class_path": saved.method}, "method", specs.subclass_of(Method)).func
-    require(isinstance(kind, type), f"{path} is not a checkpoint of an lnoise method")
+    require(isinstance(kind, type), "this is not a checkpoint of an lnoise method")
     return module_from(kind, saved.content).eval()

@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -139,7 +140,7 @@ class Triage(Method):
         self.bank["draws"] = torch.from_numpy(draws).to(self.device)
 
     def step(self, batch: Batch) -> Tensor:
-        shown = batch
+        shown = replace(batch, class_weights=None)
         plain = torch.ones(len(batch), device=self.device)
         own = plain[:, None]
         if self.hardened_share:
@@ -153,7 +154,8 @@ class Triage(Method):
         self.keep(batch, ~is_flagged(truth, batch.labels))
         targets = self.targets(truth, batch.labels) * ~self.bank["referee"][batch.index, None]
         self.history.pull(batch.index, logits.detach(), targets * own, self.optimisation.learning_rate)
-        return cross_entropy(logits, targets.roll(1, 0).lerp(targets, own))
+        mixed = targets.roll(1, 0).lerp(targets, own)
+        return cross_entropy(batch.balanced(logits, mixed), mixed)
 
     def _marked(self, labels: Tensor) -> Tensor:
         return (labels[:, None] == torch.arange(self.num_classes + 1, device=labels.device)).float()

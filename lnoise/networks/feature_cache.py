@@ -47,4 +47,4 @@ def opened(folder: Path, encoder: str, size: int) -> Iterator[FeatureCache]:
             database.execute("CREATE TABLE IF NOT EXISTS features (key BLOB PRIMARY KEY, value BLOB, checksum INT)")
             yield FeatureCache(database)
     except (OSError, sqlite3.Error) as error:
-        raise InputError(f"cannot use the feature cache {path} ({error}); delete it or set LNOISE_CACHE") from error
+        raise InputError(f"cannot use the feature cache {path} ({error}); delete it, or set LNOISE_CACHE") from error

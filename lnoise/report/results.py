@@ -12,6 +12,7 @@ from lnoise.core.samples import Samples
 from lnoise.detection import verdicts
 from lnoise.detection.duplicates import Duplicates
 from lnoise.report.cleaned_list import CleanedList
+from lnoise.report.other_columns import with_other_columns
 from lnoise.report.page import write_page
 from lnoise.report.sections import Section
 from lnoise.storage import files
@@ -39,7 +40,8 @@ class Results:
         if self._unreadable:
             rows = pd.DataFrame(self._unreadable)
             table = pd.concat([table, rows.assign(split="train", suggested_label="", verdict="unreadable", score=1.0)])
-        self.table = table.sort_values(["score", "index"], ascending=[False, True], ignore_index=True)[COLUMNS]
+        self._issues = table.sort_values(["score", "index"], ascending=[False, True], ignore_index=True)[COLUMNS]
+        self.table = with_other_columns(self._issues, samples.train, as_text=False)
 
     def summary(self, method: str, entries: dict[str, Any]) -> dict[str, Any]:
         """The content of `summary.json`, with the further `entries` of a fit or an audit."""
@@ -53,6 +55,7 @@ class Results:
             "confusion": verdicts.confusion(self.table),
             "unreadable": {row["path"] or str(row["index"]): row["reason"] for row in self._unreadable},
         }
+        summary |= {"set_aside": list(self.samples.train.set_aside)} if self.samples.train.set_aside else {}
         return summary if self.duplicates is None else summary | {"duplicates": self.duplicates.counts()}
 
     def write(
@@ -65,11 +68,17 @@ class Results:
         """`history` has a fit's rows of metrics."""
         cleaned = CleanedList(self.samples, self.duplicates)
         conflicts = None if self.duplicates is None else self.duplicates.conflicts
-        files.write_csv(folder / "label_issues.csv", self.table)
+        classes = self.samples.classes
+        issues = with_other_columns(self._issues, self.samples.train)
+        files.write_csv(folder / "label_issues.csv", issues, ["given_label", "suggested_label"], classes)
         if conflicts is not None:
-            files.write_csv(folder / "cleaned.csv", cleaned.rows(self.table))
-            files.write_csv(folder / "duplicates.csv", conflicts)
-        write_page(folder / "report.html", self.table, summary, cleaned, conflicts, history, sections)
+            cleaned.write(folder / "cleaned.csv", self._issues)
+            parts = {"train": self.samples.train} | self.samples.others
+            described = [
+                with_other_columns(conflicts[conflicts["split"] == name], part) for name, part in parts.items()
+            ]
+            files.write_csv(folder / "duplicates.csv", pd.concat(described).loc[conflicts.index], ["label"], classes)
+        write_page(folder / "report.html", self._issues, summary, cleaned, conflicts, history, sections)
         # Last, since it marks the results as whole.
         files.write_json(folder / "summary.json", summary)
 

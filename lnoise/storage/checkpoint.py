@@ -168,7 +168,10 @@ def encode_task(task: Task) -> Tensor:
 
 def decode_task(state: Tensor) -> Task:
     saved = json.loads(bytes(state.tolist()))
-    view = saved["view"] and View(**saved["view"])
+    view = saved["view"]
+    if view:
+        levels = view.get("levels") and tuple(view["levels"])
+        view = View(**{"scales_each_image": saved["photos"]} | view | {"levels": levels})
     return Task(saved["classes"], view, saved["photos"], saved["mirrors"])
 
 

@@ -1,9 +1,10 @@
 """Writing output files: whole or not at all, and safe to open in a spreadsheet."""
 
+import csv
 import json
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,7 @@ from typing import Any
 import pandas as pd
 
 from lnoise.errors import RunError
-
-FORMULA_START = r"[=+\-@\t\r']"
+from lnoise.storage import cells
 
 
 @contextmanager
@@ -46,12 +46,24 @@ def write_json(path: Path, content: Any) -> None:
     write_text(path, json.dumps(content, indent=2) + "\n")
 
 
-def write_csv(path: Path, table: pd.DataFrame) -> None:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    text = table.select_dtypes(exclude=["number", "bool"])
-    table = table.assign(**{name: text[name].str.replace(f"^({FORMULA_START})", r"'\1", regex=True) for name in text})
+def write_csv(path: Path, table: pd.DataFrame, labels: Sequence[str] = (), classes: Sequence[str] = ()) -> None:
+    """Text stays text, in a spreadsheet and when it is read back. The columns `labels` hold names from `classes`."""
+    cell_of = cells.label_cells([*classes, *(name for column in labels for name in table[column].dropna().unique())])
+    texts = {name: cells.as_texts(column) for name, column in table.select_dtypes(exclude=["number", "bool"]).items()}
+    texts = {
+        name: text.map(cell_of).astype(str) if name in labels else cells.guarded(text) for name, text in texts.items()
+    }
+    header = cells.guarded(pd.Series(table.columns, dtype=str))
+    # Unless they are quoted, these end a cell or a row for some reader.
+    is_delicate = any(column.str.contains(r"[\r\t;]|^ ").any() for column in (header, *texts.values()))
     with atomic(path) as scratch:
-        table.to_csv(scratch, index=False, float_format="%.6g", errors="backslashreplace")
+        pd.DataFrame(dict(table.items()) | texts).to_csv(
+            scratch,
+            header=header.tolist(),
+            index=False,
+            float_format="%.6g",
+            quoting=csv.QUOTE_ALL if is_delicate else csv.QUOTE_MINIMAL,
+        )
 
 
 def cache_folder() -> Path:

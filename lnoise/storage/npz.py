@@ -8,7 +8,6 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from lnoise.core.feed import MAX_CLASSES, require_labels
 from lnoise.errors import InputError, require
 from lnoise.storage import files
 
@@ -31,27 +30,6 @@ def named_arrays(source: str | Path | Mapping[str, Any]) -> tuple[dict[str, np.n
     """The arrays by their names in lower case, and what to call their source in a message."""
     given, where = (source, "the arrays") if isinstance(source, Mapping) else (read_npz(Path(source)), str(source))
     return {key.lower(): np.asarray(value) for key, value in given.items()}, where
-
-
-def numbered(labels: np.ndarray, names: Any, classes: list[str] | None, where: str) -> tuple[np.ndarray, list[str]]:
-    """Label numbers and class names, from numbers or names. Given `classes`, labels are matched to them by name."""
-    labels = labels[:, 0] if labels.ndim == 2 and labels.shape[1] == 1 else labels
-    require(labels.ndim == 1, f"the labels of {where} have shape {labels.shape}; give one number or name per image")
-    names = None if names is None else np.asarray(names).astype(str).tolist()
-    require(names is None or len(set(names)) == len(names), f"two classes of {where} have the same name")
-    if labels.dtype.kind in "USO":
-        found, labels = np.unique(labels.astype(str), return_inverse=True)
-        names, classes = found.tolist(), classes or names
-    require(np.all(labels == np.floor(labels.astype(float))), f"the labels of {where} must be whole numbers or names")
-    require_labels(labels, len(names or classes or ()) or MAX_CLASSES, where)
-    labels = labels.astype(np.int64)
-    names = names or classes or [str(number) for number in range(labels.max() + 1)]
-    if classes is None or names == classes:
-        return labels, names
-    number_of = {name: number for number, name in enumerate(classes)}
-    extra = [names[label] for label in np.unique(labels) if names[label] not in number_of]
-    require(not extra, f"{where} has classes that the training set lacks: {', '.join(extra[:5])}")
-    return np.array([number_of.get(name, 0) for name in names])[labels], classes
 
 
 def as_pixels(images: np.ndarray, where: str) -> np.ndarray:

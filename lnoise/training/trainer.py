@@ -1,7 +1,7 @@
 """Lightning's Trainer with lnoise's defaults."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext
 from multiprocessing import get_context
@@ -22,6 +22,7 @@ from lnoise.core.lightning_internals import starts_workers
 from lnoise.errors import require
 from lnoise.methods import Method
 from lnoise.networks.build import eager
+from lnoise.storage.checkpoint import SavedRun
 from lnoise.training import handover
 from lnoise.training.checkpoints import BestCheckpoint, LastCheckpoint, SafeCheckpointIO
 
@@ -118,8 +119,37 @@ class Trainer(lightning.Trainer):
         method = eager(model)
         require(isinstance(method, Method), "lnoise's Trainer fits lnoise's methods; use lightning.Trainer for others")
         self.results.resumed_from = None if ckpt_path is None else Path(ckpt_path)
+        self._look_ahead(method, ckpt_path)
         with handover.awaited(self, method) if starts_workers(self) else nullcontext():
             super().fit(model, train_dataloaders, val_dataloaders, datamodule, ckpt_path)
+
+    def test(  # type: ignore[override]
+        self,
+        model: LightningModule | None = None,
+        dataloaders: Any = None,
+        ckpt_path: str | Path | None = None,
+        verbose: bool = True,
+        datamodule: lightning.LightningDataModule | None = None,
+    ) -> list[Mapping[str, float]]:
+        """Score a model on the test set.
+
+        Args:
+            ckpt_path: The checkpoint to score.
+            verbose: Whether to print the scores.
+        """
+        self._look_ahead(model and eager(model), ckpt_path)
+        return super().test(model, dataloaders, ckpt_path, verbose, datamodule)
+
+    def _look_ahead(self, method: Any, ckpt_path: str | Path | None) -> None:
+        """Lightning reads the data before the checkpoint, whose classes and view say how to read it."""
+        if isinstance(method, Method) and not method.builder.is_built and ckpt_path and Path(ckpt_path).is_file():
+            self.take_settings(method, SavedRun.read(Path(ckpt_path)), Path(ckpt_path))
+
+    def take_settings(self, method: Method, saved: SavedRun, path: Path) -> None:
+        """Known classes also let the network be built without fetching weights that are about to be replaced."""
+        method.builder.restore(saved.task)
+        if isinstance(opener := self.strategy.checkpoint_io, SafeCheckpointIO):
+            opener.already_read[path] = saved.content
 
 
 def _as_list(value: Any) -> list[Any]:

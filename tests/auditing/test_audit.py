@@ -11,6 +11,8 @@ import pandas as pd
 import pytest
 import torch
 from PIL import Image
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_predict
 
 import lnoise
 from tests import helpers
@@ -182,3 +184,42 @@ def test_a_name_with_a_backslash_survives_the_cleaned_list(encoded):
     lnoise.audit("photos", "out")
     train = lnoise.ImageList("out/cleaned.csv", image_size=8, val_fraction=0).train_set
     assert (len(train), sum(path.endswith("red/a\\b.jpg") for path in train.paths())) == (90, 1)
+
+
+def with_probabilities():
+    """Features, and the probabilities of a model that was fitted to other samples."""
+    content, truth = clusters([60] * 12, flipped=0.2, spread=1.2)
+    model = LogisticRegression(C=0.01)
+    return content, truth, cross_val_predict(model, content["features"], content["labels"], method="predict_proba")
+
+
+def test_a_users_own_probabilities_find_the_wrong_labels():
+    content, truth, probabilities = with_probabilities()
+    labels = content["labels"]
+    np.save("p.npy", probabilities)
+    np.savez("a.npz", labels=labels)
+    cli("audit", "a.npz", "--pred_probs=p.npy")
+    by_name = pd.DataFrame(probabilities, columns=[f"c{number}" for number in range(12)])
+    tables = [
+        pd.read_csv("audit/label_issues.csv"),
+        lnoise.audit(labels, pred_probs=probabilities),
+        lnoise.audit(labels.astype(str), pred_probs=torch.from_numpy(probabilities)),
+        lnoise.audit([f"c{label}" for label in labels], pred_probs=by_name),
+        lnoise.audit(content | {"pred_probs": probabilities}),
+    ]
+    for table in tables:
+        assert ((table.sort_values("index")["verdict"] != "clean") == (labels != truth)).mean() > 0.98
+    assert len(pd.read_csv("audit/cleaned.csv")) > 700
+
+
+def test_probabilities_make_up_for_features_that_say_nothing():
+    content, truth, probabilities = with_probabilities()
+    content["features"] = np.random.default_rng(0).normal(size=content["features"].shape)
+    table = lnoise.audit(content, pred_probs=probabilities).sort_values("index")
+    assert (table["suggested_label"] == truth.astype(str)).mean() > 0.95
+
+
+@pytest.mark.parametrize(("change", "message"), [(np.log, "apply softmax"), (np.transpose, "has shape")])
+def test_other_numbers_are_not_taken_for_probabilities(change, message):
+    with pytest.raises(lnoise.InputError, match=message):
+        lnoise.audit(np.array(list("aabb")), pred_probs=change(np.full((4, 2), 0.5)))

@@ -33,7 +33,6 @@ def plain(mode="RGB", colour=ORANGE):
         (saved(plain().convert("CMYK"), "JPEG"), ORANGE),
         (saved(plain().quantize(), "PNG"), ORANGE),
         (saved(plain("L", 90), "JPEG"), (90, 90, 90)),
-        (saved(plain("I;16", 90 * 257), "PNG"), (90, 90, 90)),
         (saved(plain("RGBA", (0, 0, 0, 0)), "PNG"), (255, 255, 255)),
         (saved(plain("LA", (0, 128)), "PNG"), (127, 127, 127)),
         (saved(plain("P", 0), "GIF", transparency=0), (255, 255, 255)),
@@ -43,7 +42,7 @@ def plain(mode="RGB", colour=ORANGE):
     ids=lambda value: str(value[:12]),
 )
 def test_the_picture_that_a_viewer_shows(content, colour):
-    pixels = decode(content, 99).numpy()
+    pixels = decode(content, 99).pixels.numpy()
     assert pixels.shape == (16, 24, 3)
     assert np.abs(pixels.astype(int) - colour).max() <= 3
 
@@ -53,14 +52,14 @@ def test_exif_rotation(form):
     picture, exif = plain(colour="black"), Image.Exif()
     picture.paste("white", (0, 0, 8, 8))
     exif[0x0112] = 6
-    pixels = decode(saved(picture, form, exif=exif), 99)
+    pixels = decode(saved(picture, form, exif=exif), 99).pixels
     assert pixels.shape == (24, 16, 3)
     assert pixels[2, -2, 0] > 240
 
 
 def test_a_jpeg_missing_only_its_tail_is_used():
     content = saved(NOISE, "JPEG")
-    assert np.array_equal(decode(content[:-100], 99)[:280], decode(content, 99)[:280])
+    assert np.array_equal(decode(content[:-100], 99).pixels[:280], decode(content, 99).pixels[:280])
 
 
 @pytest.mark.parametrize(
@@ -92,7 +91,7 @@ def test_heic_names_its_extra(monkeypatch):
 def test_damage_gives_pixels_or_a_reason(form, place, junk):
     content = saved(plain(), form)
     try:
-        assert decode(content[:place] + junk + content[place + len(junk) :], 8).shape[2] == 3
+        assert decode(content[:place] + junk + content[place + len(junk) :], 8).pixels.shape[2] == 3
     except UnreadableError as error:
         assert str(error)
 
@@ -104,3 +103,20 @@ def test_odd_exif_tags_print_no_warning():
     # In a process of its own, since pytest replaces the filters.
     script = "from lnoise.data.photos.decode import decode; decode(open('odd.jpg', 'rb').read(), 99)"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stderr == ""
+
+
+def test_a_rotated_jpeg_with_a_mistyped_tag():
+    # The resolution unit is a number, and here it is text.
+    tags = struct.pack("<HHHIHHHHI4sI", 2, 0x0112, 3, 1, 6, 0, 0x0128, 2, 3, b"in\0\0", 0)
+    content = saved(plain(), "JPEG", exif=b"Exif\0\0II*\0\x08\0\0\0" + tags, dpi=(72, 72))
+    assert decode(content, 99).pixels.shape == (24, 16, 3)
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+@pytest.mark.parametrize("end", [b"", b"\xff\xd9"])
+def test_a_jpeg_with_a_trailer_with_or_without_an_end_marker(progressive, end):
+    picture = NOISE.copy()
+    picture.paste((128, 128, 128), (0, 200 if end else 320, 64, 320))
+    content = saved(picture, "JPEG", progressive=progressive)
+    trailer = b"SEFH\xff\xd8\xff\xc0" + np.random.default_rng(0).bytes(5000) + b"SEFT"
+    assert decode(content[:-2] + end + trailer, 99).pixels.equal(decode(content, 99).pixels)

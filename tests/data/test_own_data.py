@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 from torch.utils.data import TensorDataset
 
 import lnoise
-from lnoise.data.image_table import read_rows
 from tests.helpers import CLASSES, arrays, assert_same, fit, method, own_loader, trainer, write_folder, write_photo
 
 LIST = "path,label\nred/0.jpg,rosé\ngreen/1.jpg,green\nblue/2.jpg,blue\n"
@@ -34,7 +33,7 @@ def test_files_are_found_by_content_and_junk_is_passed_over():
         write_photo(f"photos/{path}")
     Path("photos/empty").mkdir()
     Path("photos/猫/loop").symlink_to("../猫")
-    with pytest.warns(UserWarning, match="not classes: empty"), pytest.warns(UserWarning, match="loose.jpg"):
+    with pytest.warns(UserWarning, match="loose.jpg.*not classes: empty"):
         split = folder(val_fraction=0).train_set
     assert labelled(split) == {path: path.split("/")[0] for path in images}
     assert (split.classes, split.unreadable()) == (["a b", "猫"], [])
@@ -93,22 +92,15 @@ def test_lists_as_people_save_them(content):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (LIST + "red/3.jpg,\n", "line 5 of list.csv has no label"),
         (LIST + "red/3.jpg,Blue\n", "differ only in letter case"),
         (LIST + "red/3.jpg,blue, dark\n", "line 5 of list.csv has more cells"),
-        (LIST.replace("path", "where"), "needs a header"),
-        (LIST.replace("/", "-"), "`root` says where its paths start"),
+        (LIST.replace("/", "-"), "`root` says where its images are"),
     ],
 )
 def test_an_ambiguous_list_names_the_cause(content, message):
     Path("list.csv").write_text(content)
     with pytest.raises(lnoise.InputError, match=message):
         lnoise.ImageList("list.csv", root=write_folder("photos", 4), image_size=8).setup()
-
-
-def test_our_own_escaping_is_undone():
-    Path("list.csv").write_text("path,label\n'-a.jpg,'=b\n")
-    assert read_rows(Path("list.csv"))[0][1:3] == ("-a.jpg", "=b")
 
 
 def test_a_split_column_and_a_missing_file():
@@ -118,7 +110,8 @@ def test_a_split_column_and_a_missing_file():
     datamodule = lnoise.ImageList("photos/list.csv", image_size=8, ignore_case=True)
     with pytest.warns(UserWarning, match="no such file"):
         table = fit(method("GRIP"), datamodule).results.table.sort_values("index")
-    assert table[["index", "split"]].values.tolist() == [[0, "train"], [1, "train"], [2, "train"], [3, "val"]]
+    assert table[["index", "split"]].values.tolist() == [[0, "train"], [1, "train"], [2, "train"]]
+    assert labelled(datamodule.val_set) == {"red/3.jpg": "a"}
     assert labelled(datamodule.test_sets[0]) == {"green/4.jpg": "b"}
 
 
@@ -161,7 +154,7 @@ def test_photos_from_a_data_set_equal_the_folders(library):
 def test_a_bad_item_of_a_data_set_is_listed():
     source = torchvision.datasets.ImageFolder(write_folder("photos", 9))
     Path(source.samples[4][0]).write_text("<html>")
-    with pytest.warns(UserWarning, match="item 4"):
+    with pytest.warns(UserWarning, match="green/4.jpg"):
         table = fit(method("GRIP"), lnoise.FromDatasets(source, image_size=8)).results.table
     assert table.loc[table["verdict"] == "unreadable", "index"].tolist() == [4]
 

@@ -13,16 +13,16 @@ from torchvision import transforms
 from torchvision.transforms.functional import to_tensor
 
 import lnoise
-from lnoise.data.photos import cache, origins
+from lnoise.data.photos import cache, files
 from lnoise.functional.warp import warp
-from tests.helpers import assert_same, write_folder, write_photo
+from tests.helpers import assert_same, fit, method, write_folder, write_photo
 
 
 @pytest.fixture
 def decoded(monkeypatch):
     """The files that have been decoded."""
-    paths, load = [], origins.Files.load
-    monkeypatch.setattr(origins.Files, "load", lambda self, p, side: paths.append(self.paths[p]) or load(self, p, side))
+    paths, load = [], files.Files.load
+    monkeypatch.setattr(files.Files, "load", lambda self, p, side: paths.append(self.paths[p]) or load(self, p, side))
     write_folder("photos", 12)
     return paths
 
@@ -53,7 +53,7 @@ def test_each_file_is_decoded_once_and_the_cache_follows_changes(decoded):
     assert_same(changed, pictures(cache_dir="fresh"))
 
 
-@pytest.mark.parametrize(("name", "lost", "again"), [("records", 40, 2), ("pixels", 10, 12)])
+@pytest.mark.parametrize(("name", "lost", "again"), [("records", 50, 2), ("pixels", 10, 12)])
 def test_a_cache_cut_short_is_mended(decoded, name, lost, again):
     first = pictures()
     (file,) = Path(".cache").glob(f"*/{name}")
@@ -123,7 +123,7 @@ def test_evaluation_sees_what_torchvision_gives(size, crop):
     write_photo("photos/a/0.jpg", size=size)
     steps = [transforms.Resize(32), transforms.CenterCrop(28)] if crop else [transforms.Resize((28, 28))]
     expected = to_tensor(transforms.Compose(steps)(Image.open("photos/a/0.jpg")))
-    assert (pictures(image_size=28, crop=crop)["a/0.jpg"] - expected).abs().mean() < 0.004
+    assert (pictures(image_size=28, resize=32 if crop else None)["a/0.jpg"] - expected).abs().mean() < 0.004
 
 
 @pytest.mark.parametrize("size", [(96, 64), (64, 200)])
@@ -161,3 +161,22 @@ def test_image_noise_on_photos_is_fixed_and_marked(decoded, kind):
     truth = lnoise.ImageFolder("photos", image_size=14, noise=noise).truth
     assert [not torch.equal(clean[path], noisy[path]) for path in clean] == truth.corrupted.tolist()
     assert truth.realised_rate == 0.5
+
+
+def test_by_default_the_edges_of_a_wide_picture_are_seen():
+    Path("photos/a").mkdir(parents=True)
+    picture = Image.new("RGB", (300, 100))
+    picture.paste("white", (0, 0, 60, 100))
+    picture.save("photos/a/0.png")
+    split = opened(image_size=20)
+    assert split.read(split.index).mean() == pytest.approx(0.2, abs=0.01)
+    torch.manual_seed(0)
+    index = torch.zeros(200).long()
+    assert (split.read(index, split.boxes(index)).amax((1, 2, 3)) > 0.9).float().mean() > 0.7
+
+
+def test_a_run_keeps_the_view_that_it_began_with():
+    write_folder("photos")
+    fit(method("GRIP"), lnoise.ImageFolder("photos", image_size=14, resize=16), max_epochs=1)
+    fit(model := method("GRIP"), lnoise.ImageFolder("photos", image_size=14), "out/last.ckpt", max_epochs=2)
+    assert model.view.resize == 16

@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 import lightning
+import numpy as np
 import pandas as pd
 import pytest
 import torch
@@ -177,3 +178,14 @@ def test_resists_the_flipped_labels_that_cross_entropy_memorises(name):
     assert memorised > 0.9 if name in MEMORISING else memorised < (0.9 if name in SLOWING else 0.3)
     assert summary["detection_auroc"] > 0.95
     assert summary["test_accuracy"] > 0.75
+
+
+def test_balance_weighs_the_classes_evenly(name):
+    def weights(labels, **settings):
+        content = arrays(42) | {"labels": labels}
+        fit(model := method(name, **settings), data(train=content, noise=None, val_fraction=0.15), max_epochs=2)
+        return torch.cat([weight.flatten() for weight in model.parameters()])
+
+    even, uneven = np.arange(42) % 3, np.arange(42) % 7 // 5 + (np.arange(42) % 7 == 6)
+    assert_same(weights(even, balance=True), weights(even), 1e-5)
+    assert not torch.allclose(weights(uneven, balance=True), weights(uneven), atol=1e-3)

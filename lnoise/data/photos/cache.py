@@ -20,13 +20,13 @@ from lightning.pytorch.utilities import rank_zero_info
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from lnoise.data.photos.decode import UnreadableError
+from lnoise.data.photos.decode import Decoded, UnreadableError
 from lnoise.data.photos.origins import Origin, key_of
 from lnoise.data.photos.threads import pool_of
 from lnoise.errors import InputError
 
 # Part of the folder's name: raise it when decoding or the layout changes, and caches are built anew.
-LAYOUT_VERSION = 2
+LAYOUT_VERSION = 3
 RECORD = np.dtype(
     [
         ("key", "<u8"),
@@ -35,6 +35,10 @@ RECORD = np.dtype(
         ("width", "<i4"),
         ("checksum", "<u4"),
         ("pixel_checksum", "<u4"),
+        # Its Span; all 0 for an image of 8 bits.
+        ("low", "<f4"),
+        ("high", "<f4"),
+        ("white", "<f4"),
     ]
 )
 NOT_STORED = -1
@@ -44,10 +48,10 @@ USUAL_ASPECT = 1.5
 
 
 class Cache:
-    """Each image of `origin`, decoded once. Where the pixels would not fit the disk, they are decoded at each read.
+    """Each wanted image of `origin`, decoded once. Where they would not fit the disk, they are decoded at each read.
 
     Attributes:
-        records: One per image; an unreadable one has a height of 0.
+        records: One per image; one that is unreadable or not wanted has a height of 0.
         unreadable: The reason for each unreadable position. Those are tried again in every run.
     """
 
@@ -66,11 +70,14 @@ class Cache:
                 self.folder.mkdir(exist_ok=True, mode=0o700)
             with FileLock(self.folder / "lock"):
                 self.records = self._known_records()
+                self.records[~origin.is_wanted] = 0
                 self._fill(store_pixels, workers)
                 # Kept open, so that this run can read on if another starts the cache afresh.
                 self._open()
         except OSError as error:
-            raise InputError(f"cannot write the image cache in {folder} ({error}); set --data.cache_dir") from error
+            raise InputError(
+                f"cannot write the image cache in {folder} ({error}); set the option `cache_dir`"
+            ) from error
 
     def _open(self) -> None:
         self._descriptor = os.open(self.folder / "pixels", os.O_RDONLY)
@@ -97,7 +104,7 @@ class Cache:
         return np.zeros_like(records)
 
     def _fill(self, store_pixels: bool, workers: int) -> None:
-        unknown = self.records["height"] == 0
+        unknown = (self.records["height"] == 0) & self.origin.is_wanted
         unstored = unknown | (self.records["offset"] == NOT_STORED)
         room = shutil.disk_usage(self.folder).free * 0.8
         if store_pixels and unstored.sum() * 3 * USUAL_ASPECT * self.short_side**2 > room:
@@ -117,7 +124,7 @@ class Cache:
                 chunk = missing[start : start + IMAGES_PER_CHUNK].tolist()
                 for position, loaded in zip(chunk, pool_of(workers).map(self._try_load, chunk), strict=True):
                     if loaded is not None:
-                        room -= loaded[0].nbytes
+                        room -= loaded[0].pixels.nbytes
                         self._append(position, *loaded, pixels_file if store_pixels and room > 0 else None)
                     progress.update()
                 done = start + len(chunk)
@@ -130,7 +137,7 @@ class Cache:
                     committed = done
                     committed_bytes = pixels_file.tell()
 
-    def _try_load(self, position: int) -> tuple[Tensor, int] | None:
+    def _try_load(self, position: int) -> tuple[Decoded, int] | None:
         try:
             return self.origin.load(position, self.short_side)
         except UnreadableError as error:
@@ -138,10 +145,12 @@ class Cache:
             self.records[position] = 0
             return None
 
-    def _append(self, position: int, pixels: Tensor, checksum: int, file: BinaryIO | None) -> None:
+    def _append(self, position: int, decoded: Decoded, checksum: int, file: BinaryIO | None) -> None:
+        pixels, span = decoded
         offset = NOT_STORED if file is None else file.tell()
         content = pixels.contiguous().numpy().data
-        self.records[position] = self.origin.keys[position], offset, *pixels.shape[:2], checksum, zlib.crc32(content)
+        checksums = checksum, zlib.crc32(content)
+        self.records[position] = self.origin.keys[position], offset, *pixels.shape[:2], *checksums, *(span or [0] * 3)
         if file is not None:
             file.write(content)
 
@@ -154,10 +163,10 @@ class Cache:
 
     def __getitem__(self, position: int) -> Tensor:
         """uint8 H x W x 3 pixels."""
-        _, offset, height, width, _, pixel_checksum = self.records[position].item()
+        _, offset, height, width, _, pixel_checksum, *_ = self.records[position].item()
         if offset == NOT_STORED:
             try:
-                return self.origin.load(position, self.short_side)[0]
+                return self.origin.load(position, self.short_side)[0].pixels
             except UnreadableError:
                 # It has gone since the run began, which is no reason to lose the run.
                 return torch.zeros(height, width, 3, dtype=torch.uint8)

@@ -1,15 +1,18 @@
 """From an origin to photos that can be read, through the cache."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import numpy as np
 from lightning.pytorch.utilities import rank_zero_warn
 
 from lnoise.core.view import View
+from lnoise.data.photos import levels
 from lnoise.data.photos.cache import Cache
-from lnoise.data.photos.listing import image_files
-from lnoise.data.photos.origins import Files, Origin
+from lnoise.data.photos.files import Files
+from lnoise.data.photos.listing import image_files, require_cache_outside
+from lnoise.data.photos.origins import Origin
 from lnoise.data.photos.store import Photos
 from lnoise.errors import require
 from lnoise.storage.files import cache_folder
@@ -28,24 +31,26 @@ class PhotoReader:
     cache_dir: Path = field(default_factory=cache_folder)
     workers: int = field(default_factory=default_workers)
 
-    def photos(self, origin: Origin, view: View) -> Photos:
+    def photos(self, origin: Origin, view: View, training: np.ndarray | None = None) -> Photos:
         cache = Cache(origin, view.short_side, self.cache_dir, self.cache, self.workers)
         if cache.unreadable:
             position, reason = min(cache.unreadable.items())
             example = f"{origin.path(position) or f'item {position}'}: {reason}"
-            require(len(cache.unreadable) < len(origin.keys), f"none of the images can be read, such as {example}")
+            require(
+                len(cache.unreadable) < origin.is_wanted.sum(), f"none of the images can be read, such as {example}"
+            )
             rank_zero_warn(f"{len(cache.unreadable)} unreadable images are left out, such as {example}")
+        if not (view.levels or view.scales_each_image):
+            records = cache.records if training is None else cache.records[training]
+            view = replace(view, levels=levels.common(records["low"], records["high"]))
         return Photos(cache, view, self.min_crop_area, self.workers)
 
     def everything_in(self, folder: Path, view: View) -> Photos:
-        """The images of a folder, at any depth, or one file."""
+        """The images of a folder, at any depth."""
         self.require_cache_outside(folder)
-        paths = [folder.name] if folder.is_file() else list(image_files(folder))
+        paths = image_files(folder)
         require(paths, f"there are no images in {folder}")
-        return self.photos(Files(folder.parent if folder.is_file() else folder, paths, folder / "*"), view)
+        return self.photos(Files(folder, paths, folder / "*"), view)
 
     def require_cache_outside(self, folder: Path) -> None:
-        cache = self.cache_dir.resolve()
-        folder = folder.resolve()
-        inside = cache.is_relative_to(folder) and not str(cache.relative_to(folder)).startswith(".")
-        require(not inside and cache != folder, f"cache_dir {self.cache_dir} is among the images; choose one outside")
+        require_cache_outside(folder, self.cache_dir)

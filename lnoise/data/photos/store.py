@@ -12,6 +12,7 @@ from torch import Tensor
 
 from lnoise.core.view import View
 from lnoise.data.images import Damage, Images
+from lnoise.data.photos import levels
 from lnoise.data.photos.cache import Cache
 from lnoise.data.photos.decode import pixels_of, resized
 from lnoise.data.photos.threads import pool_of
@@ -24,7 +25,7 @@ class Photos(Images):
     """Images of any size, cropped to one view on several threads.
 
     A random crop covers from `min_crop_area` to all of the picture, with an aspect from 3/4 to 4/3. With no
-    `min_crop_area` it is as large as the centre crop.
+    `min_crop_area` it is as large as the centre crop. Where the view stretches the picture, crops are stretched alike.
     """
 
     is_slow = True
@@ -45,6 +46,9 @@ class Photos(Images):
 
     def _pixels(self, position: int) -> Tensor:
         pixels = self.cache[position]
+        span = levels.Span(*self.cache.records[position].item()[-3:])
+        if span.high > span.low:
+            pixels = levels.rescaled(pixels, span, self.view.levels)
         for edit in self._edits.get(position, ()):
             pixels = edit(pixels)
         return pixels
@@ -105,6 +109,8 @@ class Photos(Images):
     def _crops(self, sizes: Tensor, uniform: Tensor) -> Tensor:
         if self.min_crop_area is None:
             return _placed(self._centre_extent(sizes), sizes, uniform[:, :2])
+        if self.view.resize is None:
+            sizes = sizes.amin(1, keepdim=True).expand(-1, 2)
         area_draws, aspect_draws = (uniform[:, 2:, None] * REDRAWS).frac().unbind(1)
         area = sizes.prod(1, keepdim=True) * (self.min_crop_area + (1 - self.min_crop_area) * area_draws)
         aspect = torch.exp((2 * aspect_draws - 1) * math.log(4 / 3))
@@ -146,7 +152,7 @@ def _placed(extent: Tensor, sizes: Tensor, where: Tensor) -> Tensor:
 
 
 def _replaced(pool: Images, choice: int, short_side: int, _: Tensor) -> Tensor:
-    return pixels_of(pool.picture(choice), short_side)
+    return pixels_of(pool.picture(choice), short_side).pixels
 
 
 def _damaged(damage: Damage, seed: int, pixels: Tensor) -> Tensor:

@@ -94,7 +94,8 @@ class Evaluation:
         elif self.method.classes and datamodule is None:
             builder.build()
 
-    def step(self, prefix: str, loaders: Any, own_batch: Any, batch_number: int, loader_number: int) -> None:
+    def step(self, prefix: str, loaders: Any, own_batch: Any, batch_number: int, loader_number: int) -> Tensor:
+        """2 x N: the whole batch's labels, and its predictions."""
         method = self.method
         loader = loaders[loader_number] if isinstance(loaders, list | tuple) else loaders
         feed = loader.dataset if isinstance(loader.dataset, Feed) else None
@@ -107,7 +108,9 @@ class Evaluation:
             prefix = f"{prefix}_{loader_number if feed is None else feed.name}"
         if batch_number == 0:
             self._scores[prefix] = Scores(method.num_classes, method.device)
-        self._scores[prefix].add(batch.through(self._each_member()), batch.labels)
+        logits = batch.through(self._each_member())
+        self._scores[prefix].add(logits, batch.labels)
+        return torch.stack([batch.labels, (logits.mean(1) if logits.ndim == 3 else logits).argmax(1)])
 
     def end(self) -> None:
         for prefix, scores in self._scores.items():

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -54,6 +55,15 @@ class Fitting:
         return self.method.feed.labels.to(self.method.device)
 
     @cached_property
+    def class_weights(self) -> Tensor | None:
+        """Their mean over the training set is 1."""
+        method = self.method
+        if not method.balance:
+            return None
+        sizes = method.feed.labels[method.feed.index].cpu().bincount(minlength=method.num_classes)
+        return (sizes.sum() / (sizes > 0).sum() / sizes).nan_to_num(posinf=1).to(method.device)
+
+    @cached_property
     def rng(self) -> np.random.Generator:
         method = self.method
         return seeds.generator(method.seed, seeds.BATCH, method.current_epoch, method.batch_number)
@@ -66,7 +76,7 @@ class Fitting:
         method = self.method
         trainer = method.trainer
         lightning_internals.replace_batchnorm_sync(trainer, SyncNorm())
-        self._forget("validation_feed", "given_labels")
+        self._forget("validation_feed", "given_labels", "class_weights")
         method.feed = feed = feed_of(lightning_internals.training_loader(trainer))
         feed.to(trainer.strategy.root_device)
         self.fingerprint = feed.fingerprint()
@@ -107,7 +117,7 @@ class Fitting:
         """Take the bank and the data to the network's device. After a fit, that is the CPU."""
         device = self.method.device
         self.method.bank.move(device)
-        self._forget("given_labels")
+        self._forget("given_labels", "class_weights")
         for feed in (getattr(self.method, "feed", None), vars(self).get("validation_feed")):
             if feed is not None:
                 feed.to(device)
@@ -139,7 +149,7 @@ class Fitting:
         method = self.method
         # Only the networks run in low precision.
         with torch.autocast(method.device.type, enabled=False):
-            loss = (self.takeover or method.step)(batch)
+            loss = (self.takeover or method.step)(replace(batch, class_weights=self.class_weights))
         method.sample_record.add_loss(loss, len(batch))
         return method.optimisation.with_idle_networks(loss)
 

@@ -55,6 +55,7 @@ class Method(LightningModule, ABC):
         pretrained: Whether a network given by name starts from published weights, and so is fine-tuned. By default it
             does on photos, and where the name has a weights tag, as resnet18.a1_in1k has.
         num_classes: The number of classes. By default it comes from the data.
+        balance: Weigh each image by the inverse of its class's size, so that every class counts alike.
     """
 
     network: nn.Module
@@ -76,6 +77,7 @@ class Method(LightningModule, ABC):
         network: NetworkCallable | str | None = None,
         pretrained: bool | None = None,
         num_classes: int | None = None,
+        balance: bool = False,
     ) -> None:
         super().__init__()
         if type(self).loss is Method.loss and type(self).step is Method.step:
@@ -86,6 +88,7 @@ class Method(LightningModule, ABC):
         self.hparams.update(specs.constructor_arguments(inspect.currentframe(), Method))
         self.hparams["network"] = specs.describe(network)
         self.seed = int(torch.randint(2**31, ()))
+        self.balance = balance
         self.bank = Bank()
         self.timeline = Timeline([1])
         self.batch_number = 0
@@ -228,7 +231,9 @@ class Method(LightningModule, ABC):
     def as_batch(self, index: Tensor) -> Batch:
         """Any training samples, without their images."""
         index = index.to(self.device)
-        return Batch(torch.empty(0), self.given_labels[index], index, self.builder.autocast_to)
+        return Batch(
+            torch.empty(0), self.given_labels[index], index, self.builder.autocast_to, self.fitting.class_weights
+        )
 
     def view_of(self, index: Tensor, number: int) -> Batch:
         """Any training samples in another of this epoch's augmented views. The loader's is number 0."""
@@ -292,8 +297,8 @@ class Method(LightningModule, ABC):
     def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> None:
         self.evaluation.step("val", self.trainer.val_dataloaders, batch, batch_idx, dataloader_idx)
 
-    def test_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> None:
-        self.evaluation.step("test", self.trainer.test_dataloaders, batch, batch_idx, dataloader_idx)
+    def test_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Tensor:
+        return self.evaluation.step("test", self.trainer.test_dataloaders, batch, batch_idx, dataloader_idx)
 
     def on_validation_epoch_end(self) -> None:
         self.evaluation.end()

@@ -14,7 +14,7 @@ from lnoise.report import figures
 from lnoise.report.cleaned_list import CleanedList
 from lnoise.report.sections import Matrix, Section, Strips
 from lnoise.report.thumbnails import thumbnails
-from lnoise.storage import files
+from lnoise.storage import cells, files
 
 _TEMPLATES = Environment(loader=PackageLoader(__name__, "."), autoescape=True, trim_blocks=True, lstrip_blocks=True)
 _TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
@@ -69,10 +69,25 @@ def _for_script(table: pd.DataFrame, cleaned: CleanedList) -> dict[str, Any]:
         "names": names.tolist(),
         "classCount": len(classes),
         "verdicts": VERDICTS,
-        "root": feed.root and feed.root.as_posix(),
+        "root": feed.root and cells.path_text(feed.root.as_posix().rstrip("/")),
         "path": table["path"].tolist() if table["path"].str.len().any() else None,
-        "groups": None if cleaned.groups is None else cleaned.groups.tolist(),
         "leaked": cleaned.leaked.tolist(),
-        "otherRows": cleaned.other_rows.to_numpy().tolist(),
+        "list": _list_for_script(table, cleaned),
         "thumbnails": thumbnails(table, feed) if isinstance(feed, Feed) else {},
+    }
+
+
+def _list_for_script(table: pd.DataFrame, cleaned: CleanedList) -> dict[str, Any]:
+    """The cleaned list's cells, as they are written. Those that the page knows anyway are left out."""
+    cell_of = cells.label_cells(cleaned.samples.classes)
+
+    def written(name: str, column: pd.Series) -> list[str]:
+        return (column.map(cell_of) if name == "label" else cells.guarded(cells.as_texts(column))).tolist()
+
+    rows = cleaned.training_rows(table).drop(columns=["index", "path", "label", "split"], errors="ignore")
+    return {
+        "header": written("", pd.Series(cleaned.columns)),
+        "labels": [cell_of[name] for name in cleaned.samples.classes],
+        "columns": [written(name, column) for name, column in rows.items()],
+        "otherRows": list(zip(*(written(*item) for item in cleaned.other_rows.items()), strict=True)),
     }

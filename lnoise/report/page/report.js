@@ -18,7 +18,7 @@ function remember() {
 }
 
 const verdictOf = (row) => data.verdicts[data.verdict[row]];
-const fileOf = (row) => (data.path[row].startsWith("/") ? data.path[row] : `${data.root}/${data.path[row]}`);
+const fileOf = (row) => (/^([a-z]:)?\//i.test(data.path[row]) ? data.path[row] : `${data.root}/${data.path[row]}`);
 const decisionOf = (row) => overruled.get(row) ?? proposalFor(row);
 
 function proposalFor(row) {
@@ -50,7 +50,7 @@ function card(row) {
   put(".name", data.path ? data.path[row] : `#${data.index[row]}`);
   image.onerror = () => image.removeAttribute("src");
   if (row in data.thumbnails) image.src = data.thumbnails[row];
-  else if (data.root && verdict !== "unreadable") {
+  else if (data.root !== null && verdict !== "unreadable") {
     image.src = "file://" + fileOf(row).toWellFormed().split("/").map(encodeURIComponent).join("/");
   }
   if (verdict === "unreadable") choice.disabled = true;
@@ -83,21 +83,17 @@ function filter() {
   showPage(0);
 }
 
-function cell(value) {
-  // A spreadsheet would run such text as a formula.
-  const text = String(value).replace(/^[=+\-@\t\r']/, "'$&");
-  return /[",\n\r]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
-}
+const cell = (text) => (/[",;\t\n\r]|^ /.test(text) ? `"${text.replaceAll('"', '""')}"` : text);
 
 function cleanedList() {
-  const lines = [];
+  const { header, labels, columns, otherRows } = data.list, lines = [];
   for (let row = 0; row < count; row++) {
-    const label = data.names[decisionOf(row)], index = data.index[row];
+    const label = labels[decisionOf(row)], index = data.index[row];
     if (label === undefined) continue;
-    lines[index] = data.root ? [fileOf(row), label, "train", data.groups?.[index] ?? ""] : [index, label];
+    const own = data.root === null ? [String(index), label] : [fileOf(row), label, "train"];
+    lines[index] = own.concat(columns.map((column) => column[row]));
   }
-  const header = data.root ? ["path", "label", "split", "group"] : ["index", "label"];
-  return [header].concat(lines.filter(Boolean), data.otherRows).map((line) => line.map(cell).join(",") + "\n").join("");
+  return [header].concat(lines.filter(Boolean), otherRows).map((line) => line.map(cell).join(",") + "\n").join("");
 }
 
 function save() {

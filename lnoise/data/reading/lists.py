@@ -1,0 +1,217 @@
+"""From a list's cells to its samples."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from lnoise.core.intake import counted, some
+from lnoise.core.labels import MISSING, loosely, name_of
+from lnoise.data.photos.files import Files
+from lnoise.data.photos.origins import ABSENT, Origin
+from lnoise.data.reading import columns, splits
+from lnoise.data.reading.documents import read_cvat, read_json
+from lnoise.data.reading.labels import read_labels, settled
+from lnoise.data.reading.locating import Hints, Locator
+from lnoise.data.reading.packed import SUFFIXES, read_packed
+from lnoise.data.reading.request import Request
+from lnoise.data.reading.sheet import FILE, Sheet
+from lnoise.data.reading.split_names import split_of
+from lnoise.data.reading.table import SPLITS, Input, NoLabelsError, SampleTable
+from lnoise.data.reading.text import read_text
+from lnoise.errors import require
+from lnoise.storage.cells import as_texts, class_name, plain
+
+MAX_LIST_BYTES = 8 << 30
+
+
+def read_list(file: Path, request: Request) -> Input:
+    suffix = file.suffix.lower()
+    require(suffix not in (".gz", ".tgz", ".zip"), f"{file} is compressed; unpack it, or give a plain .tar")
+    locator = Locator(request.root or file.parent, request.cache_dir)
+    if suffix in SUFFIXES:
+        return samples_of(read_packed([file], file.parent, file, request), request)
+    require(file.stat().st_size <= MAX_LIST_BYTES, f"{file} is above the limit of 8 GiB for a list; save it as Parquet")
+    if suffix in (".json", ".jsonl"):
+        sheet = read_json(file, request)
+    else:
+        sheet = read_cvat(file) if suffix == ".xml" else read_text(file, request, locator)
+    return samples_of(sheet, request, locator)
+
+
+def samples_of(sheet: Sheet, request: Request, locator: Locator | None = None) -> Input:
+    require(len(sheet), f"{sheet.where} lists no images")
+    return _Reading(sheet, request, locator or Locator(request.root or sheet.root, request.cache_dir)).result()
+
+
+class _Reading:
+    """Takes the columns one role at a time. Those that are left are carried along."""
+
+    def __init__(self, sheet: Sheet, request: Request, locator: Locator) -> None:
+        self.sheet = sheet
+        self.request = request
+        self.locator = locator
+        self.input = Input(sheet.where, choices=list(sheet.choices))
+        self.free = [column for column in sheet.cells if column != FILE]
+        self.classes: list[str] | None = None
+
+    def _take(self, role: str, taken: list[str]) -> list[str]:
+        self.free = [column for column in self.free if column not in taken]
+        if taken and taken != [role]:
+            self.input.choices.append(f"{role}s from {some(f'`{column}`' for column in taken)}")
+        return taken
+
+    def result(self) -> Input:
+        sheet, request = self.sheet, self.request
+        paths = self._paths()
+        positions = np.arange(len(sheet))
+        if not request.labelled:
+            origin = self._origin(paths, self._loose_hints())
+            self.input.tables["train"] = SampleTable(origin, sheet.where, positions, columns=self._carried())
+            return self.input
+        named = {*columns.by_name(self.free, columns.LABEL_NAMES)[:1], request.label_column}
+        marking = self._take("split", splits.worded_columns(sheet, request, [c for c in self.free if c not in named]))
+        group = columns.group_column(sheet, request, [column for column in self.free if column not in named])
+        self._take("group", [group] if group else [])
+        labels, kinds = self._labels(paths)
+        marking = marking or self._take("split", splits.flag_columns(sheet, request, self.free))
+        if marking:
+            kinds = splits.read_splits(sheet, marking, request)
+        elif FILE in sheet.cells and sheet.cells[FILE].nunique() > 1:
+            files = sheet.cells[FILE].cat
+            kinds = splits.splits_of_paths(files.categories.tolist(), request)[files.codes]
+        origin = self._origin(paths, self._hints(labels, kinds if marking else None))
+        carried = self._carried().assign(**{"group": sheet.cells[group]} if group else {})
+        whole = SampleTable(origin, sheet.where, positions, labels, self.classes, self._groups(origin, group), carried)
+        self._divide(whole, kinds)
+        return self.input
+
+    def _paths(self) -> list[str] | None:
+        sheet = self.sheet
+        if sheet.images is not None or sheet.paths is not None:
+            return sheet.paths
+        (self._path_column,) = self._take("path", [columns.path_column(sheet, self.request, self.locator)])
+        return as_texts(sheet.cells[self._path_column]).tolist()
+
+    def _labels(self, paths: list[str] | None) -> tuple[pd.Categorical, np.ndarray]:
+        """Also the splits, where only the paths can tell."""
+        sheet = self.sheet
+        kinds = np.zeros(len(sheet), int)
+        if taken := self._take("label", columns.label_columns(sheet, self.request, self.free)):
+            self._name_numbers(taken[0])
+            labels, lacking = read_labels(sheet, taken, self.request)
+            self.classes = list(sheet.class_names[taken[0]].values()) if taken[0] in sheet.class_names else None
+        else:
+            folders = [path.replace("\\", "/").rpartition("/")[0] for path in paths or ()]
+            parts = [re.sub(r"(?i).*\.(tar|parquet)(/|$)", "", folder).rpartition("/") for folder in folders]
+            codes, names = pd.factorize(np.array([class_name(name) for *_, name in parts], object))
+            if len(names) < 2 or "" in names or all(map(split_of, names)):
+                raise NoLabelsError(f"{sheet.where} has no column of labels")
+            self.input.choices.append("labels from the paths' folders")
+            labels, lacking = settled(codes, names.tolist(), names.tolist(), self.request)
+            kinds = splits.splits_of_paths([above for above, *_ in parts], self.request)
+        if labels.isna().all():
+            raise NoLabelsError(f"no image of {sheet.where} has a label")
+        self.input.set_aside += lacking
+        return labels, kinds
+
+    def _name_numbers(self, column: str) -> None:
+        """CVAT's ImageNet export numbers its labels, and has their names in a file of their own."""
+        sheet = self.sheet
+        if sheet.file and sheet.file.suffix == ".txt" and (file := sheet.file.with_name("synsets.txt")).is_file():
+            names = file.read_text("utf-8", "backslashreplace").splitlines()
+            sheet.class_names[column] = {str(number): plain(name) for number, name in enumerate(names) if name.strip()}
+            self.input.choices.append(f"class names from {file.name}")
+
+    def _hints(self, labels: pd.Categorical, kinds: np.ndarray | None) -> list[Hints]:
+        file = self.sheet.file
+        own = (split_of(file.stem) if file else None) or "train"
+        codes, pairs = pd.factorize((labels.codes + np.int64(1)) * len(splits.KINDS) + (0 if kinds is None else kinds))
+        names = ["", *labels.categories]
+        hints = [
+            (names[label], own if kinds is None else splits.KINDS[kind])
+            for label, kind in (divmod(pair, len(splits.KINDS)) for pair in pairs.tolist())
+        ]
+        return [hints[code] for code in codes.tolist()]
+
+    def _loose_hints(self) -> list[Hints]:
+        """Labels are not needed, but may still tell which of two files is meant."""
+        named = columns.by_name(self.free, columns.LABEL_NAMES)
+        cells = as_texts(self.sheet.cells[named[0]]) if named else [""] * len(self.sheet)
+        return self._hints(pd.Categorical(cells), None)
+
+    def _origin(self, paths: list[str] | None, hints: list[Hints]) -> Origin:
+        sheet = self.sheet
+        if paths is None:
+            assert sheet.images is not None
+            return sheet.images
+        listing = sheet.file or self.locator.root / f"{len(paths)} paths from {paths[0].rpartition('/')[2]}"
+        if sheet.paths is not None:
+            return Files(sheet.root, paths, listing, self.request.cache_dir)
+        files, how = self.locator.files(paths, hints, listing)
+        if how:
+            self.input.choices.append(how)
+            # The user's own names for the images, such as a competition's ids, are no longer in the paths.
+            self.free += [self._path_column] * (self._path_column != "path")
+        absent = np.flatnonzero(files.keys == ABSENT).tolist()
+        for row in [row for row in absent if re.search("[\r\n]", paths[row]) and "," in paths[row]][:1]:
+            require(False, f"{sheet.at(row)} has a path of several lines; look for a quote left open")
+        for row in [row for row in absent if not paths[row].strip()][:1]:
+            require(False, f"{sheet.at(row)} has no path")
+        require(
+            len(absent) < len(paths),
+            f"no file of {sheet.where} is under {self.locator.root}, such as {some(paths[:1])}; "
+            "the option `root` says where its images are",
+        )
+        if absent:
+            self.input.set_aside.append(f"{counted(len(absent), 'missing file')}, such as {some([paths[absent[0]]])}")
+        return files
+
+    def _carried(self) -> pd.DataFrame:
+        return self.sheet.cells[self.free]
+
+    def _groups(self, origin: Origin, column: str | None) -> np.ndarray | None:
+        """Rows belong together if they share a group or a file. None if every row stands alone."""
+        count = len(self.sheet)
+        shared = [np.where(origin.keys == ABSENT, -1, pd.factorize(origin.keys)[0])]
+        if column:
+            codes, values = self.sheet.distinct(column)
+            names = [loosely(plain(name_of(value))) for value in values]
+            shared.append(
+                pd.factorize(np.array([None if name in MISSING else name for name in names], object))[0][codes]
+            )
+        links = []
+        for codes in shared:
+            rows = np.flatnonzero(codes >= 0)
+            _, first, place = np.unique(codes[rows], return_index=True, return_inverse=True)
+            links.append(np.stack([rows, rows[first][place]]))
+        ends = np.concatenate(links, axis=1)
+        ends = ends[:, ends[0] != ends[1]]
+        if not ends.size:
+            return None
+        return connected_components(coo_array((np.ones(ends.shape[1]), ends), (count, count)))[1]
+
+    def _divide(self, whole: SampleTable, kinds: np.ndarray) -> None:
+        assert whole.labels is not None
+        codes = whole.labels.codes
+        is_used = (codes >= 0) & (kinds < len(SPLITS))
+        if unused := int(((codes >= 0) & ~is_used).sum()):
+            self.input.set_aside.append(f"{counted(unused, 'image')} of no split")
+        trained = codes[is_used & (kinds == 0)]
+        # As when a review has dropped a whole class.
+        if len(trained):
+            is_known = whole.labels.categories.isin(whole.classes or self.request.classes or ())
+            is_untrained = is_used & ~np.isin(codes, trained) & ~is_known[codes]
+            if is_untrained.any():
+                names = some(whole.labels.categories[np.unique(codes[is_untrained])])
+                lost = counted(int(is_untrained.sum()), "held-out image")
+                self.input.set_aside.append(f"{lost} of classes with no training image ({names})")
+            is_used &= ~is_untrained
+        for kind, split in enumerate(SPLITS):
+            if len(positions := np.flatnonzero(is_used & (kinds == kind))):
+                where = f"the {split} rows of {whole.where}" if kinds.any() else whole.where
+                self.input.tables[split] = whole.part(positions, where)
+        require(self.input.tables, f"no image of {whole.where} is in a split")
