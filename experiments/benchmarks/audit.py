@@ -104,6 +104,7 @@ def by_cleanlab(features: np.ndarray, labels: np.ndarray, outliers: bool) -> dic
     unit = features / np.linalg.norm(features, axis=1, keepdims=True)
     p = cross_val_predict(LogisticRegression(max_iter=300), unit, labels, cv=5, method="predict_proba")
     found = {"flagged": find_label_issues(labels, p, n_jobs=1), "score": 1 - p[np.arange(len(p)), labels]}
+    found["probabilities"] = p
     found |= {"differs": p.argmax(1) != labels, "label_seconds": time.perf_counter() - start}
     if outliers:
         lab = Datalab({"label": labels}, label_name="label", verbosity=0)
@@ -133,6 +134,24 @@ def quality(options: argparse.Namespace) -> None:
             cells = [f"{f1[0]:.3f} / {auroc[0]:.3f}", f"{f1[1]:.3f} / {auroc[1]:.3f}", f"{f1[2]:.3f}"]
         rates = wrong.mean(), ours["flagged"][:SCORED].mean(), ((suspicion > 0.5) & (2 * outside > suspicion)).mean()
         print(f"| {name} | {' | '.join([*(f'{rate:.1%}' for rate in rates), *cells])} |", flush=True)
+
+
+def probabilities(options: argparse.Namespace) -> None:
+    """The F1 from the same out-of-sample probabilities."""
+    rows = slice(5000)
+    images, truth = cifar(options.root, "cifar10", rows)
+    features = embedded(images, Encoder())
+    labels = {f"CIFAR-10N {kind}": human_labels(options.root, kind)[rows] for kind in ("aggregate", "worst")}
+    print("| Labels | Probabilities | Features | Both | cleanlab | Differs |\n" + "|---" * 6 + "|")
+    for name, given in (labels | {"20% flipped": noisy(features, truth, 0.2)[1], "Clean": truth}).items():
+        theirs = by_cleanlab(features, given, outliers=False)
+        alone, embedding = {"pred_probs": theirs["probabilities"]}, {"features": features}
+        tables = (lnoise.audit({"labels": given} | arrays) for arrays in (alone, embedding, alone | embedding))
+        flags = [*(table.sort_values("index")["verdict"] != "clean" for table in tables)]
+        flags += [theirs["flagged"], theirs["differs"]]
+        wrong = given != truth
+        cells = [f"{f1_score(wrong, found):.3f}" if wrong.any() else f"{found.mean():.1%} flagged" for found in flags]
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
 def _timed_audit(features: np.ndarray, labels: np.ndarray, copies: int) -> tuple[float, float]:
@@ -184,7 +203,7 @@ def encoders(options: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    tables = {"quality": quality, "speed": speed, "encoders": encoders}
+    tables = {"quality": quality, "probabilities": probabilities, "speed": speed, "encoders": encoders}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", choices=tables)
     parser.add_argument("--root", type=Path, default=Path("data"))

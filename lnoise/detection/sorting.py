@@ -6,7 +6,7 @@ from torch.nn.functional import one_hot
 
 from lnoise.detection import witnesses
 from lnoise.detection.neighbours import NEIGHBOURS, Neighbours, centred, nearest
-from lnoise.detection.noise_model import Assumptions, fit_noise
+from lnoise.detection.noise_model import Assumptions, fit_noise, plateau
 from lnoise.errors import require
 
 MAX_CLASSES = 2000
@@ -31,7 +31,9 @@ def sort_by_probabilities(probabilities: Tensor, labels: Tensor) -> Tensor:
     """As `sort_samples`, from another model's N x C out-of-sample probabilities alone."""
     log_p = _logarithm(probabilities)
     evidence = log_p[:, :, None], torch.stack([-(probabilities * log_p).sum(1), -log_p.amax(1)], 1), labels
-    found = fit_noise(*evidence, Assumptions(0)).posterior(*evidence)
+    # With one witness, there is no accord to say whether a confusion is the labels' or its own.
+    assumed = Assumptions(MAX_RESEMBLANCE / 2 * plateau(log_p, labels))
+    found = fit_noise(*evidence, assumed).posterior(*evidence)
     is_judged = labels.bincount()[labels, None] >= MIN_CLASS_SIZE
     return found.where(is_judged, one_hot(labels, found.shape[1]))
 

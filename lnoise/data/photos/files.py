@@ -27,6 +27,7 @@ class Files(Origin):
 
     def __init__(self, root: Path, paths: list[str], listing: Path, cache_dir: Path | None = None) -> None:
         self.root = root.resolve()
+        self._prefix = f"{self.root}/"
         self.paths = list(paths)
         self.identity = str(listing.resolve())
         self.keys = np.zeros(len(paths), np.uint64)
@@ -70,7 +71,7 @@ class Files(Origin):
 
     def _whole_path(self, path: str) -> str:
         # Several times quicker than pathlib, which shows at a million files.
-        return path if path[:1] == "/" or (os.name == "nt" and path[1:2] == ":") else f"{self.root}/{path}"
+        return path if path[:1] == "/" or (os.name == "nt" and path[1:2] == ":") else self._prefix + path
 
     def load(self, position: int, short_side: int) -> tuple[Decoded, int]:
         if self.keys[position] == ABSENT:

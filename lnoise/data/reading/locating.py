@@ -47,13 +47,19 @@ class _Index:
     """Files by their names, without letter case or suffix."""
 
     def __init__(self, paths: Iterable[str]) -> None:
-        self._by_stem: dict[str, list[str]] = defaultdict(list)
+        # Most names are of one file, and a list for each would keep the garbage collector busy.
+        self._first: dict[str, str] = {}
+        self._repeated: dict[str, list[str]] = defaultdict(list)
         self._by_folder: dict[str, dict[str, list[str]]] = {}
         folders = set()
         for path in paths:
             folder, _, name = path.rpartition("/")
             folders.add(folder)
-            self._by_stem[_key(_folded(name.rpartition(".")[0] or name))].append(path)
+            key = _key(_folded(name.rpartition(".")[0] or name))
+            if self._first.setdefault(key, path) is not path:
+                self._repeated[key].append(path)
+        for key, others in self._repeated.items():
+            others.append(self._first[key])
         self.folder_names = {_folded(name) for folder in folders for name in folder.split("/")}
 
     def named(self, name: str, folder: str = "") -> list[str]:
@@ -65,7 +71,8 @@ class _Index:
         return found or (self.named(name[9:], folder) if _UPLOAD_PREFIX.match(name) else [])
 
     def _with_stem(self, stem: str, folder: str) -> list[str]:
-        paths = self._by_stem.get(key := _key(stem), [])
+        key = _key(stem)
+        paths = self._repeated.get(key) or ([self._first[key]] if key in self._first else [])
         if len(paths) <= MANY:
             return paths
         if key not in self._by_folder:
@@ -76,7 +83,7 @@ class _Index:
 
     def is_repeated(self, path: str) -> bool:
         name = path.rpartition("/")[2]
-        return len(self._by_stem[_key(_folded(name.rpartition(".")[0] or name))]) > 1
+        return bool(self._repeated) and _key(_folded(name.rpartition(".")[0] or name)) in self._repeated
 
 
 class Locator:

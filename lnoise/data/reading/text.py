@@ -56,23 +56,31 @@ def read_text(file: Path, request: Request, locator: Locator) -> Sheet:
     require(head, f"{file} lists no images")
     start, header = _top(head, request, locator)
     width = len(header) if header else Counter(len(cells) for _, cells in head[start:]).most_common(1)[0][0]
-    rows = islice(_rows(text, delimiter, file), start, None)
+    # Lists that were joined repeat their header.
+    rows = (row for row in islice(_rows(text, delimiter, file), start, None) if row[1] != header)
+    lines: list[int] = []
     parts = []
-    lines = []
-    while chunk := list(islice(rows, ROWS_AT_ONCE)):
-        # Lists that were joined repeat their header.
-        chunk = [row for row in chunk if row[1] != header]
-        for line in [line for line, cells in chunk if len(cells) > width][:1]:
-            require(False, f"line {line} of {file} has more cells than columns; quote text that holds a separator")
-        lines.append(np.array([line for line, _ in chunk], np.int64))
-        parts.append(pd.DataFrame([cells for _, cells in chunk], dtype=str).reindex(columns=range(width)))
-    require(sum(map(len, parts)), f"{file} lists no images")
+    while len(part := _frame(islice(rows, ROWS_AT_ONCE), width, lines, file)):
+        parts.append(part)
+    require(parts, f"{file} lists no images")
     names = [unguarded(name) for name in header] if header else [""] * width
-    cells = pd.concat(parts).fillna("").astype(str).set_axis(names, axis=1)
-    numbers = np.concatenate(lines)
+    cells = pd.concat(parts).set_axis(names, axis=1)
+    numbers = np.array(lines)
     sheet = Sheet(cells, str(file), file, file.parent, lambda row: f"line {numbers[row]} of {file}", choices=choices)
     sheet.bookkeeping = LABEL_STUDIO_COLUMNS if "annotation_id" in names else frozenset()
     return sheet
+
+
+def _frame(rows: Iterator[Row], width: int, lines: list[int], file: Path) -> pd.DataFrame:
+    """Adds the rows' numbers to `lines`. One flat list, since a list for each row keeps the garbage collector busy."""
+    flat: list[str] = []
+    for line, cells in rows:
+        if len(cells) > width:
+            raise InputError(f"line {line} of {file} has more cells than columns; quote text that holds a separator")
+        flat += cells
+        flat += [""] * (width - len(cells))
+        lines.append(line)
+    return pd.DataFrame({place: flat[place::width] for place in range(width)}, dtype=str)
 
 
 def _rows(text: str, delimiter: str, file: Path | None = None) -> Iterator[Row]:
