@@ -67,6 +67,7 @@ def test_a_test_of_any_labelled_images_writes_each_classs_figures(paths, data):
 
 def test_the_training_images_are_not_passed_off_as_a_test_set(paths):
     assert "no test set" in refusal("test", "--ckpt_path=out/last.ckpt")
+    assert "no test set" in refusal("test", "--ckpt_path=out/last.ckpt", "--images=photos")
     write_folder("new", 1, ["pink"])
     assert "lacks: pink" in refusal("test", "--ckpt_path=out/last.ckpt", "--images=new")
 

@@ -151,8 +151,9 @@ def scale(options: argparse.Namespace) -> None:
             with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
                 fresh.submit(write_lists, folder, count).result()
                 fresh.submit(write_shards, folder).result()
-                for source in ("list.csv", "list.parquet", "ids.csv", "photos", "shards", "shards"):
-                    figures = fresh.submit(start_and_read, folder, source, options.workers, "." not in source)
+                # The last finds the shards' index in the cache.
+                for number, source in enumerate(("list.csv", "list.parquet", "ids.csv", "photos", "shards", "shards")):
+                    figures = fresh.submit(start_and_read, folder, source, options.workers, number in (3, 4))
                     print(f"{source:<14}{figures.result()}", flush=True)
 
 

@@ -98,7 +98,7 @@ class CLI(CommandLine):
         require_same_settings(self.model, saved)
         self.trainer.take_settings(self.model, saved, path)
         if self.subcommand == "test" and isinstance(self.datamodule, TableData):
-            self.datamodule.tests_everything = _is_other_data(self.datamodule, saved)
+            self.datamodule.tests_everything = not _was_trained_on(self.datamodule.sources()["train"], saved)
 
     def _typed_config(self) -> dict[str, Any]:
         """The fit's settings as plain data."""
@@ -135,12 +135,10 @@ class CLI(CommandLine):
         self.trainer.predict(**kwargs, return_predictions=False)
 
 
-def _is_other_data(datamodule: TableData, saved: SavedRun) -> bool:
-    """Other than the model was trained on, so that it can be tested on all of it."""
-    trained_on = saved.data["init_args"] if saved.data else {}
-    earlier = trained_on.get("train") or trained_on.get("root")
-    now = datamodule.sources()["train"]
-    return not (earlier and now) or Path(earlier).resolve() != Path(now).resolve()
+def _was_trained_on(source: Path | str | None, saved: SavedRun) -> bool:
+    arguments = saved.data["init_args"] if saved.data else {}
+    earlier = arguments.get("train") or arguments.get("root")
+    return source is not None and isinstance(earlier, str) and Path(earlier).resolve() == Path(source).resolve()
 
 
 def run(command: str, given: list[str]) -> None:
@@ -156,6 +154,9 @@ def run(command: str, given: list[str]) -> None:
     if known.ckpt_path:
         trust_named(others, known.config)
         saved = SavedRun.read(known.ckpt_path)
+        if command == "test" and _was_trained_on(known.images, saved):
+            # It is read as it was for training, and only its test set is scored.
+            known.images = None
         names_data = any(argument.partition("=")[0] == "--data" for argument in others)
         before = [*saved_arguments(command, saved, given, names_data, known.images)]
         before += [f"--trainer.default_root_dir={known.ckpt_path.parent}"]

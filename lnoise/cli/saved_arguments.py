@@ -30,6 +30,8 @@ RESUMED_SETTINGS = (
     "accumulate_grad_batches",
     "limit_train_batches",
 )
+# The settings of the data that hold for other images too.
+FOR_ANY_IMAGES = ("eval_transform", "missing_labels", "ignore_case", "combined_labels")
 PLAIN_TYPES = (str, Path, int, float, bool, NoneType, Ellipsis)
 CONTAINERS = (Union, UnionType, list, tuple, set, dict, Sequence, Mapping)
 
@@ -63,8 +65,8 @@ def saved_arguments(
             "eval_transform" not in missing or any("data.eval_transform" in a for a in given),
             "the checkpoint cannot rebuild its eval_transform: name it with --data.eval_transform",
         )
-        transform = {"eval_transform": data["init_args"].get("eval_transform")} if data else {}
-        yield _option("data", {"class_path": "lnoise.ImageList", "init_args": transform})
+        kept = {name: value for name, value in (data or {}).get("init_args", {}).items() if name in FOR_ANY_IMAGES}
+        yield _option("data", {"class_path": "lnoise.ImageList", "init_args": kept})
     elif data and not names_data and not missing - (set() if command == "fit" else {"transform"}):
         yield _option("data", data)
 

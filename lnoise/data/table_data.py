@@ -97,9 +97,12 @@ class TableData(PhotoData):
     def _read_sources(self) -> Input:
         sources = {split: source for split, source in self.sources().items() if source is not None}
         request = replace(self._options, root=self.paths_root, classes=self.known_classes or None, decode=self._images)
-        found = read(sources.pop("train"), request, self.label_names) if "train" in sources else Input("")
+        found = Input("")
+        if "train" in sources:
+            role = "train" if len(sources) > 1 else None
+            found = read(sources.pop("train"), replace(request, split=role), self.label_names)
         for split, source in sources.items():
-            other = read(source, found.knowing(request), self.label_names)
+            other = read(source, replace(found.knowing(request), split=split), self.label_names)
             if split in found.tables:
                 found.set_aside.append(f"{counted(len(found.tables[split]), f'{split} image')} of {found.where}")
             found.where = " and ".join(filter(None, (found.where, other.where)))

@@ -51,6 +51,12 @@ def test_a_set_has_one_scale(convert, suffix):
     )
 
 
+@pytest.mark.parametrize("gap", [np.nan, -9999])
+def test_pixels_without_data_do_not_count(gap):
+    holed = {"a/0": np.where(RAMP > 0, RAMP, gap), "b/1": RAMP}
+    assert_same(*greys(write("set", lambda shade: shade.astype(np.float32), shades=holed).train_set), 0.02)
+
+
 def test_sixteen_bit_colour():
     def chunk(kind, content):
         return struct.pack(">I", len(content)) + kind + content + struct.pack(">I", zlib.crc32(kind + content))

@@ -77,6 +77,7 @@ class Shard:
                     raise tarfile.ReadError("it ends too early")
         except tarfile.TarError as error:
             raise InputError(f"{self.file} is damaged or is not a plain tar file ({error}); mend or move it") from error
+        images = _one_for_each_sample(images, fields)
         described = pd.DataFrame([fields[key] for key, *_ in images], range(len(images)), dtype=str).fillna("")
         return pd.DataFrame([image[1:] for image in images], columns=[MEMBER, OFFSET, SIZE]).join(described)
 
@@ -94,6 +95,15 @@ class Shard:
         with self.file.open("rb", buffering=0) as raw:
             raw.seek(offset)
             return raw.read(size)
+
+
+def _one_for_each_sample(images: list[Any], fields: dict[str, dict[str, Any]]) -> list[Any]:
+    """Beside `0.json` and `0.jpg`, a `0.mask.png` only describes the sample, and so goes into a column."""
+    chosen: dict[str, str] = {}
+    for key, name, *_ in sorted(images, key=lambda image: image[1].count(".")):
+        if fields.get(key) and chosen.setdefault(key, name).count(".") < name.count("."):
+            fields[key][name.rpartition("/")[2].partition(".")[2]] = name
+    return [image for image in images if chosen.get(image[0], image[1]).count(".") == image[1].count(".")]
 
 
 def _name(member: tarfile.TarInfo) -> str:

@@ -17,6 +17,8 @@ Levels = tuple[float, float]
 OUTLIERS = 1e-4
 # An image that is so many times brighter than most would leave them black.
 TOO_BRIGHT = 4
+# What maps and scans hold where nothing was measured, besides NaN.
+NO_DATA = (-9999, -32767, -32768, -99999)
 _OTHER_BYTE = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
 
 
@@ -47,7 +49,9 @@ def deep_colour(picture: ImageFile.ImageFile, twin: ImageFile.ImageFile) -> np.n
 
 def as_bytes(values: np.ndarray) -> tuple[np.ndarray, Span]:
     is_sixteen_bits = values.dtype.kind == "u"
-    values = np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0)
+    values = values.astype(np.float32)
+    is_data = (abs(values) < 1e30) & ~np.isin(values, NO_DATA)
+    values = np.where(is_data, values, values[is_data].min() if is_data.any() else 0)
     sample = values.ravel()[:: values.size // 250_000 | 1]
     low, high = np.quantile(sample, [OUTLIERS, 1 - OUTLIERS], method="nearest").tolist()
     if high == low:

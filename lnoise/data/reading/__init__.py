@@ -9,7 +9,7 @@ from lnoise.data.photos.listing import has_image_suffix, require_cache_outside
 from lnoise.data.reading.folders import everything_in, loose_images, read_folder
 from lnoise.data.reading.lists import read_list, samples_of
 from lnoise.data.reading.objects import read_arrays, read_object
-from lnoise.data.reading.packed import matching, read_packed
+from lnoise.data.reading.packed import SUFFIXES, matching, read_packed
 from lnoise.data.reading.request import Request
 from lnoise.data.reading.table import Input
 from lnoise.errors import require
@@ -20,6 +20,8 @@ def read(source: Any, request: Request, names: list[str] | None = None) -> Input
     """`names` are those of the label numbers in a program's own data."""
     if isinstance(source, Mapping) and "images" in source:
         return read_arrays(*named_arrays(source), request)
+    if isinstance(source, list) and source and isinstance(source[0], str | Path) and str(source[0]).endswith(SUFFIXES):
+        return _several([Path(item) for item in source], Path(source[0]).parent / "...", request)
     if not isinstance(source, str | os.PathLike):
         return read_object(source, request, f"the {type(source).__name__}", names)
     path = Path(source)
@@ -33,10 +35,14 @@ def read(source: Any, request: Request, names: list[str] | None = None) -> Input
         return loose_images(path.parent, [path.name], path) if is_image else read_list(path, request)
     files = matching(str(source))
     require(files, f"there is no file or folder {path}")
+    return _several(files, path, request)
+
+
+def _several(files: list[Path], where: Path, request: Request) -> Input:
     root = Path(os.path.commonpath([file.absolute().parent for file in files]))
     if not request.labelled and all(has_image_suffix(file.name) for file in files):
-        return loose_images(root, [file.absolute().relative_to(root).as_posix() for file in files], path)
-    return samples_of(read_packed([file.absolute() for file in files], root, path, request), request)
+        return loose_images(root, [file.absolute().relative_to(root).as_posix() for file in files], where)
+    return samples_of(read_packed([file.absolute() for file in files], root, where, request), request)
 
 
 def _starts_as_image(file: Path) -> bool:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
+import pandas as pd
 
 from lnoise.core.intake import some
 from lnoise.core.labels import MISSING, name_of
@@ -11,7 +12,7 @@ from lnoise.data.photos.listing import has_image_suffix
 from lnoise.data.reading.locating import Locator
 from lnoise.data.reading.request import NO_COLUMN, Request
 from lnoise.data.reading.sheet import SAMPLED_ROWS, Sheet
-from lnoise.data.reading.split_names import split_of, words_of
+from lnoise.data.reading.split_names import says_only_a_split, words_of
 from lnoise.errors import InputError, require
 from lnoise.storage.cells import as_texts, plain
 
@@ -19,11 +20,16 @@ from lnoise.storage.cells import as_texts, plain
 PATH_NAMES = ("path", "filepath", "imagepath", "imgpath", "file", "filename", "imagefile", "image", "imagename", "img")
 LABEL_NAMES = ("label", "labels", "class", "classname", "category", "target", "finelabel", "cls", "choice")
 LABEL_WORDS = {"label", "labels", "class", "category", "target"}
+LABEL_ASIDES = {"id", "idx", "index", "name", "number", "image", "true", "gt", "given", "noisy", "fine", "coarse"}
 GROUP_NAMES = ("group", "groupid")
 MAX_FEW = 20
 # A fraction or a date.
 MEASURE = re.compile(r"-?\d+[.,]\d+|\d{4}-\d\d-\d\d.*")
-TRUTH_VALUES = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False, "": False}
+# Also as spreadsheets in other languages write them.
+TRUTH_VALUES = {
+    **dict.fromkeys(("1", "true", "t", "yes", "y", "x", "wahr", "vrai", "verdadero", "vero"), True),
+    **dict.fromkeys(("0", "false", "f", "no", "n", "", "falsch", "faux", "falso"), False),
+}
 
 
 def squeezed(name: str) -> str:
@@ -40,7 +46,9 @@ def by_name(columns: Iterable[str], names: Sequence[str]) -> list[str]:
 
 def asked_for(name: str, option: str, columns: Collection[str], where: str) -> str:
     """A column by its name, in any letter case, or by its number from 1."""
-    found = [name] if name in columns else by_name(columns, [squeezed(name), f"column{name}"])
+    found = [name] if name in columns else by_name(columns, [squeezed(name)])
+    if not found and name.isdecimal() and int(name):
+        found = list(columns)[int(name) - 1 :]
     require(found, f"{where} has no column {name!r} for the option `{option}`; it has {some(columns, 12)}")
     return found[0]
 
@@ -60,7 +68,9 @@ def path_column(sheet: Sheet, request: Request, locator: Locator) -> str:
     if request.path_column:
         return asked_for(request.path_column, "path_column", columns, sheet.where)
     require(
-        columns[:2] != ["index", "label"] or by_name(columns, PATH_NAMES),
+        columns[:2] != ["index", "label"]
+        or by_name(columns, PATH_NAMES)
+        or not str(sheet.cells["index"][0]).isdecimal(),
         f"{sheet.where} lists positions, not files; give it as the option `labels`, beside its images",
     )
     sample = {column: as_texts(values).tolist() for column, values in sheet.sample().items()}
@@ -74,7 +84,7 @@ def path_column(sheet: Sheet, request: Request, locator: Locator) -> str:
     for count in (locator.present, locator.found):
         if column := next((column for column in named if count(sample[column])), None):
             return column
-        counts = {column: count(cells) for column, cells in sample.items()}
+        counts = {column: count(sample[column]) for column in columns}
         if best := [column for column in columns if counts[column] == max(counts.values()) > 0]:
             stems = {tuple(re.sub(r"^.*[/\\]|\.\w+$", "", cell) for cell in sample[column]) for column in best}
             require(
@@ -102,12 +112,13 @@ def group_column(sheet: Sheet, request: Request, free: list[str]) -> str | None:
     return next(iter(by_name(free, GROUP_NAMES)), None)
 
 
-def truths(sheet: Sheet, column: str) -> np.ndarray | None:
-    """A column of ones and zeros, or the like, as booleans."""
-    if any(plain(name_of(value)).lower() not in TRUTH_VALUES for value in as_texts(sheet.cells[column][:20])):
+def truths(sheet: Sheet, column: str, blanks: Collection[str] = ()) -> np.ndarray | None:
+    """A column of ones and zeros, or the like, as booleans. `blanks` are further words for false."""
+    meaning = dict.fromkeys(blanks, False) | TRUTH_VALUES
+    if any(plain(value).lower() not in meaning for value in as_texts(sheet.cells[column][:MAX_FEW])):
         return None
     codes, values = sheet.distinct(column)
-    meanings = [TRUTH_VALUES.get(plain(str(name_of(value))).lower()) for value in values]
+    meanings = [meaning.get(plain(name_of(_only(value))).lower()) for value in values]
     return None if None in meanings else np.array(meanings)[codes]
 
 
@@ -119,12 +130,11 @@ def label_columns(sheet: Sheet, request: Request, free: list[str]) -> list[str]:
     free = [column for column in free if column not in sheet.bookkeeping]
     if named := by_name(free, LABEL_NAMES):
         return named[:1]
-    if one_hot := _one_hot(sheet, free):
-        return one_hot
-    free = [column for column in free if not (split_of(column) and truths(sheet, column) is not None)]
+    one_hot = _one_hot(sheet, free)
+    free = [column for column in free if column not in one_hot and not says_only_a_split(column)]
     free = [column for column in free if len(sheet) < MAX_FEW or not _counts_rows(sheet, column)]
-    if len(free) < 2:
-        return free
+    if not free or (len(free) == 1 and not one_hot):
+        return free or one_hot
     values = {column: sheet.distinct(column) for column in free}
     names = {
         column: {plain(name_of(_only(value))) for value in found} - MISSING for column, (_, found) in values.items()
@@ -132,15 +142,21 @@ def label_columns(sheet: Sheet, request: Request, free: list[str]) -> list[str]:
     likely = (
         [column for column in free if column in sheet.class_names]
         or [column for column in free if request.classes and names[column] and names[column] <= {*request.classes}]
-        or [column for column in free if LABEL_WORDS & {*words_of(column)}]
+        or [column for column in free if LABEL_WORDS >= {*words_of(column)} - LABEL_ASIDES > set()]
         or [column for column in free if _are_categories(names[column], len(sheet))]
     )
+    if one_hot:
+        marked = np.argmax([truths(sheet, column) for column in one_hot], axis=0)  # type: ignore[arg-type]
+        rivals = [column for column in likely if not np.array_equal(values[column][0], pd.factorize(marked)[0])]
+        if not rivals:
+            return one_hot
+        likely = [*rivals, ",".join(one_hot)]
     # A class's number and its name say the same.
-    if len({values[column][0].tobytes() for column in likely}) == 1:
+    elif len({values[column][0].tobytes() for column in likely}) == 1:
         return [max(likely, key=lambda column: not all(map(str.isdecimal, names[column])))]
+    choices = some((f"`{column}`" for column in likely or free), 12)
     raise InputError(
-        f"cannot tell which column of {sheet.where} is the label, of {some(likely or free, 12)}; "
-        "set the option `label_column`"
+        f"cannot tell which column of {sheet.where} is the label, of {choices}; set the option `label_column`"
     )
 
 
@@ -156,7 +172,7 @@ def _are_categories(names: set[str], rows: int) -> bool:
 def _one_hot(sheet: Sheet, free: list[str]) -> list[str]:
     """The columns of ones and zeros, if most rows have a single one. `is_valid` is none of them, but `train` may be."""
     marks = {column: found for column in free if (found := truths(sheet, column)) is not None}
-    choices = [[column for column in marks if not split_of(column)], list(marks)]
+    choices = [[column for column in marks if not says_only_a_split(column)], list(marks)]
     shares = [
         np.mean(sum(marks[column].astype(int) for column in chosen) == 1) * (len(chosen) > 1) for chosen in choices
     ]

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
+import numpy as np
 import pandas as pd
 
 from lnoise.data.reading.request import Request
@@ -15,33 +16,54 @@ from lnoise.errors import InputError, require
 
 def read_json(file: Path, request: Request) -> Sheet:
     text, choices = decoded(file, request)
+    lines = [line for line in text.split("\n") if line.strip()]
+    is_lines = file.suffix.lower() != ".json" or (len(lines) > 1 and all(line[0] == "{" for line in lines))
     try:
-        is_lines = file.suffix.lower() == ".jsonl"
-        content = [json.loads(line) for line in text.split("\n") if line.strip()] if is_lines else json.loads(text)
+        content = [json.loads(line) for line in lines] if is_lines else json.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{file} is not valid JSON: {error}") from error
-    records = _records(content)
+    records = records_of(content)
     is_list = records and all(isinstance(record, dict) for record in records)
     require(is_list, f"{file} needs a list of records, one for each image, or a label for each path")
+    bookkeeping = LABEL_STUDIO_COLUMNS if "annotation_id" in records[0] else frozenset()
     if all(isinstance(record.get("data"), dict) for record in records):
-        records = [_task(record) for record in records]
+        try:
+            answers = [_answers(task) for task in records]
+        except (AttributeError, TypeError, IndexError) as error:
+            raise InputError(f"{file} lacks its tasks' annotations; export it from Label Studio as JSON") from error
+        # What was imported with a task is not what its annotators chose.
+        bookkeeping = frozenset({"id"}.union(*(task["data"] for task in records)).difference(*answers))
+        records = [
+            {"id": task.get("id")} | task["data"] | chosen for task, chosen in zip(records, answers, strict=True)
+        ]
     sheet = Sheet(pd.DataFrame(records, dtype=object), str(file), file, file.parent, choices=choices)
     sheet.place = lambda row: f"record {row + 1} of {file}"
-    sheet.bookkeeping = LABEL_STUDIO_COLUMNS if "annotation_id" in sheet.cells else frozenset()
+    sheet.bookkeeping = bookkeeping
     return sheet
 
 
-def _records(content: Any) -> list[Any]:
+def records_of(content: Any) -> list[Any]:
+    """From records, a label for each path, or columns, as pandas and FiftyOne write them."""
     if not isinstance(content, dict):
         return content if isinstance(content, list) else []
-    if all(isinstance(value, str | int | float | None) for value in content.values()):
+    values = list(content.values())
+    if all(np.isscalar(value) or value is None for value in values):
         return [{"path": path, "label": label} for path, label in content.items()]
-    lists = [value for value in content.values() if isinstance(value, list) and value and isinstance(value[0], dict)]
+    if isinstance(labels := content.get("labels"), dict) and "classes" in content:
+        names = dict(enumerate(content["classes"] or ()))
+        return [
+            {"id": key, "label": names.get(label, label) if np.isscalar(label) else label}
+            for key, label in labels.items()
+        ]
+    lists = [value for value in values if isinstance(value, list) and value and isinstance(value[0], dict)]
+    are_columns = all(isinstance(value, list | dict) and len(value) == len(values[0]) for value in values)
+    if not lists and are_columns and len({*map(type, values)}) == 1:
+        return pd.DataFrame(content, dtype=object).to_dict("records")
     return lists[0] if len(lists) == 1 else []
 
 
-def _task(task: dict[str, Any]) -> dict[str, Any]:
-    """A task of Label Studio, with a column of choices for each question. Predictions are not labels."""
+def _answers(task: dict[str, Any]) -> dict[str, list[str]]:
+    """The choices for each question of a task in Label Studio. Predictions are not labels."""
     annotations = [found for found in task.get("annotations") or () if not found.get("was_cancelled")]
     final = [found for found in annotations if found.get("ground_truth")] or annotations
     answers: dict[str, dict[str, None]] = {}
@@ -50,8 +72,7 @@ def _task(task: dict[str, Any]) -> dict[str, Any]:
         chosen = value.get("choices") or [branch[-1] for branch in value.get("taxonomy", ())]
         if chosen:
             answers.setdefault(result.get("from_name", "choice"), {}).update(dict.fromkeys(chosen))
-    ids = {"id": task.get("id"), "annotation_id": final[0].get("id") if final else None}
-    return ids | task["data"] | {question: list(chosen) for question, chosen in answers.items()}
+    return {question: list(chosen) for question, chosen in answers.items()}
 
 
 def read_cvat(file: Path) -> Sheet:

@@ -11,15 +11,18 @@ from lnoise.core.labels import UNLABELLED
 from lnoise.data.photos.files import Files
 from lnoise.data.photos.listing import entries, holds_images, image_files, loose_files, subfolders, walk
 from lnoise.data.reading.labels import settled
+from lnoise.data.reading.layout import split_folders
 from lnoise.data.reading.lists import read_list, samples_of
 from lnoise.data.reading.packed import packed_files, read_packed
 from lnoise.data.reading.request import Request
-from lnoise.data.reading.split_names import USUAL_NAMES, says_only_a_split, split_of
+from lnoise.data.reading.split_names import split_of
+from lnoise.data.reading.splits import splits_of_paths
 from lnoise.data.reading.table import SPLITS, Input, NoLabelsError, SampleTable
 from lnoise.errors import InputError, require
 from lnoise.storage.cells import class_name
 
-LIST_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".xml", ".parquet")
+TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")
+LIST_SUFFIXES = (*TABLE_SUFFIXES, ".txt", ".json", ".xml")
 # More than this are a file for each image, not lists.
 MAX_LISTS = 12
 
@@ -45,19 +48,40 @@ def read_folder(root: Path, request: Request) -> Input:
     # img2dataset can also write a folder of files beside each Parquet file.
     if packed and not loose_files(folder) and {found.name for found in inner} <= {file.stem for file in packed}:
         return samples_of(read_packed(packed, folder, root, request), request)
-    if by_split := _split_folders(folder, inner, request):
-        return _splits(root, folder, by_split, inner, request)
-    if len(inner) < 2 and (listed := _listed(_lists_in(folder), request)):
-        return listed
-    if by_class := _splits_within_classes(inner, request):
-        result = Input(str(root))
-        for split, folders in by_class.items():
-            result.add(split, class_folders(folder / split, root, folders, result.knowing(request)))
-        return result
-    result = class_folders(folder, root, None, request)
-    if unread := [file.name for file in _lists_in(folder) if file.suffix.lower() in (".csv", ".tsv", ".parquet")]:
-        result.choices.append(f"labels from the folders, not from {some(unread)}")
+    lists = _lists_in(folder)
+    by_split = split_folders(inner, lists, request)
+    if request.label_column or (len(inner) < 2 and not by_split):
+        # Lists are often in a folder of their own.
+        apart = [file for found in subfolders(folder) if found not in inner for file in _lists_in(found)]
+        own_splits = [file for file in lists if not (by_split and split_of(file.stem))]
+        if listed := _listed(own_splits or apart, replace(request, root=request.root or folder)):
+            return listed
+    if by_split:
+        result = _splits(root, folder, by_split, inner, request)
+    else:
+        require(not request.label_column, f"{folder} holds no list for the option `label_column`")
+        result = class_folders(folder, root, None, request)
+        _split_within_classes(result, request)
+    lists += [
+        file for folders in by_split.values() for found in folders if found != folder for file in _lists_in(found)
+    ]
+    is_by_folders = all(table.columns is None for table in result.tables.values())
+    if is_by_folders and (unread := [file.name for file in lists if file.suffix.lower() in TABLE_SUFFIXES]):
+        result.choices.append(f"labels from the folders, not from {some(unread)} (see the option `label_column`)")
     return result
+
+
+def _split_within_classes(result: Input, request: Request) -> None:
+    """As in cat/train and cat/test."""
+    table = result.tables["train"]
+    assert isinstance(table.origin, Files)
+    kinds = splits_of_paths(table.origin.paths, request, table.names()) if request.splits != {} else None
+    if kinds is not None:
+        parts = {split: table.positions[kinds[table.positions] == kind] for kind, split in enumerate(SPLITS)}
+        result.tables = {split: table.part(part, table.where) for split, part in parts.items() if len(part)}
+        result.choices.append("splits from the folders within each class")
+        if unused := len(table) - sum(map(len, parts.values())):
+            result.set_aside.append(f"{counted(unused, 'image')} of no split")
 
 
 def _unwrapped(folder: Path, request: Request) -> Path:
@@ -74,7 +98,7 @@ def _unwrapped(folder: Path, request: Request) -> Path:
 def _lists_in(folder: Path) -> list[Path]:
     found = [Path(entry) for entry in entries(folder) if entry.name.lower().endswith(LIST_SUFFIXES)]
     found = [file for file in found if not file.name.lower().startswith(("readme", "licen", "sample", "synsets"))]
-    tables = [file for file in found if file.suffix.lower() in (".csv", ".tsv", ".jsonl", ".parquet")]
+    tables = [file for file in found if file.suffix.lower() in TABLE_SUFFIXES]
     return found if len(found) <= MAX_LISTS else tables[:MAX_LISTS]
 
 
@@ -107,60 +131,14 @@ def _listed(files: list[Path], request: Request) -> Input | None:
     return result
 
 
-def _class_names(folder: Path) -> set[str]:
-    inner = subfolders(folder / folder.name if (folder / folder.name).is_dir() else folder)
-    return {class_name(found.name).lower() for found in inner}
-
-
-def _split_folders(folder: Path, inner: list[Path], request: Request) -> dict[str, list[Path]]:
-    """Empty if its folders are classes. Splits are told by their names, and by holding the same class folders."""
-    if request.splits == {}:
-        return {}
-    named = {found: split for found in inner if (split := split_of(found.name, request))}
-    if request.splits and {found.name for found in inner} & {*request.splits}:
-        return _by_split(named)
-    listed = {split_of(file.stem) for file in _lists_in(folder)}
-    named = {
-        found: split
-        for found, split in named.items()
-        if says_only_a_split(found.name)
-        or split in listed
-        or any(_class_names(found) & _class_names(other) for other in inner if other != found)
-    }
-    is_nested = {found: bool(subfolders(found)) for found in inner}
-    others = [found for found in inner if found not in named]
-    trained = [found for found, split in named.items() if split == "train"]
-    if named and (not others or (trained and "train" in listed and len(named) > 1)):
-        return _by_split(named)
-    if any(is_nested[found] for found in trained):
-        # "train" may be a class, beside "car" and "bus".
-        is_split = any(is_nested[found] and split != "train" for found, split in named.items())
-        is_split |= any(_class_names(found) & _class_names(trained[0]) for found in others)
-        return _by_split(named) if is_split or not loose_files(trained[0]) else {}
-    if len(inner) > 1 and all(is_nested[found] and not loose_files(found) for found in inner):
-        shared = set.intersection(*map(_class_names, inner))
-        if len(shared) > 1 and len(inner) <= len(SPLITS) and not all(map(split_of, shared)):
-            require(
-                len(others) == 1,
-                f"cannot tell whether {some(found.name for found in inner)} in {folder} are classes or splits, since "
-                f"they hold the same folders; set the option `splits` to {{}} for classes, or else as in "
-                f"'{{{others[0].name}: train, {others[-1].name}: test}}'",
-            )
-            return _by_split(named | {others[0]: "train"})
-    return {}
-
-
-def _by_split(named: dict[Path, str]) -> dict[str, list[Path]]:
-    """`train` itself goes before `train_old`."""
-    by_split = {split: [found for found in named if named[found] == split] for split in SPLITS}
-    usual = {split: [f for f in folders if f.name.lower() in USUAL_NAMES] for split, folders in by_split.items()}
-    return {split: usual[split] or folders for split, folders in by_split.items() if folders}
-
-
 def _splits(root: Path, folder: Path, by_split: dict[str, list[Path]], inner: list[Path], request: Request) -> Input:
     result = Input(str(root))
     unused = [found for found in inner if not any(found in folders for folders in by_split.values())]
     for split, folders in by_split.items():
+        if folders == [folder]:
+            result.add(split, class_folders(folder, root, [(found, found.name) for found in unused], request))
+            unused = []
+            continue
         found = _one_split(root, folder, split, folders, result.knowing(request))
         if found and split == "train" and len(found.tables) > 1:
             result.tables, result.choices, result.set_aside = found.tables, found.choices, found.set_aside
@@ -173,40 +151,32 @@ def _splits(root: Path, folder: Path, by_split: dict[str, list[Path]], inner: li
     if not result.tables:
         raise NoLabelsError(f"{folder} needs a `train` folder with a folder per class in it")
     result.set_aside += [f"{_size(found)}, which is no split (see the option `splits`)" for found in unused]
-    result.set_aside += _loose(folder)
+    result.set_aside += [note for note in _loose(folder) if note not in result.set_aside]
     return result
 
 
 def _one_split(root: Path, parent: Path, split: str, folders: list[Path], request: Request) -> Input | None:
     bare = [_unwrapped(folder, request) for folder in folders]
     classes = [found for folder in bare for found in subfolders(folder)]
-    if len(classes) < 2 and not (classes and classes[0].name in (request.classes or ())):
+    # One folder alone, such as `images`, is a class only if the training set says so.
+    is_flat = len(classes) < 2 and not (classes and classes[0].name in (request.classes or (classes[0].name,)))
+    if is_flat or request.label_column or (len(classes) < 2 and not request.classes):
         beside = _lists_in(parent)
         # A list beside the folders that names no split is the training set's.
         beside = [file for file in beside if split_of(file.stem) == split] or (
             [file for file in beside if not split_of(file.stem)] if split == "train" else []
         )
+        request = replace(request, split=None if split == "train" else split)
         for files, start in ((_lists_in(bare[0]), bare[0]), (beside, parent)):
             if listed := _listed(files, replace(request, root=start)):
                 return listed
-    if not any(map(holds_images, classes)):
+    if is_flat or not any(map(holds_images, classes)):
         return None
     result = class_folders(bare[0], root, [(found, found.name) for found in classes], request)
     result.set_aside += [note for folder in bare[1:] for note in _loose(folder)]
     if [folder.name for folder in folders] != [split]:
         result.choices.append(f"{split} from {some(f'{folder.name}/' for folder in folders)}")
     return result
-
-
-def _splits_within_classes(inner: list[Path], request: Request) -> dict[str, list[tuple[Path, str]]]:
-    """As in cat/train and cat/test."""
-    if request.splits == {} or not inner or not all(map(subfolders, inner[:3])):
-        return {}
-    parts = [(part, found.name, USUAL_NAMES.get(part.name.lower())) for found in inner for part in subfolders(found)]
-    kinds = {split for *_, split in parts}
-    if None in kinds or len(kinds) < 2 or any(map(loose_files, inner)):
-        return {}
-    return {split: [(part, name) for part, name, kind in parts if kind == split] for split in SPLITS if split in kinds}
 
 
 def _size(folder: Path) -> str:

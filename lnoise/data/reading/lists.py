@@ -19,7 +19,7 @@ from lnoise.data.reading.locating import Hints, Locator
 from lnoise.data.reading.packed import SUFFIXES, read_packed
 from lnoise.data.reading.request import Request
 from lnoise.data.reading.sheet import FILE, Sheet
-from lnoise.data.reading.split_names import split_of
+from lnoise.data.reading.split_names import says_only_a_split, split_of
 from lnoise.data.reading.table import SPLITS, Input, NoLabelsError, SampleTable
 from lnoise.data.reading.text import read_text
 from lnoise.errors import require
@@ -35,7 +35,7 @@ def read_list(file: Path, request: Request) -> Input:
     if suffix in SUFFIXES:
         return samples_of(read_packed([file], file.parent, file, request), request)
     require(file.stat().st_size <= MAX_LIST_BYTES, f"{file} is above the limit of 8 GiB for a list; save it as Parquet")
-    if suffix in (".json", ".jsonl"):
+    if suffix in (".json", ".jsonl", ".ndjson"):
         sheet = read_json(file, request)
     else:
         sheet = read_cvat(file) if suffix == ".xml" else read_text(file, request, locator)
@@ -45,6 +45,16 @@ def read_list(file: Path, request: Request) -> Input:
 def samples_of(sheet: Sheet, request: Request, locator: Locator | None = None) -> Input:
     require(len(sheet), f"{sheet.where} lists no images")
     return _Reading(sheet, request, locator or Locator(request.root or sheet.root, request.cache_dir)).result()
+
+
+def _class_folders(paths: list[str]) -> tuple[np.ndarray, list[str]]:
+    """As in a folder: the first in which the paths differ, shards and splits aside."""
+    codes, folders = splits.folders_of([path.replace("\\", "/") for path in paths])
+    folders = [[part for part in parts if not part.lower().endswith(SUFFIXES)] for parts in folders]
+    if all(len(parts) > 1 for parts in folders):
+        folders = [[part for part in parts if not says_only_a_split(part)] for parts in folders]
+    names = [class_name(parts[0]) if parts else "" for parts in splits.without_shared(folders)]
+    return codes, [] if all(map(says_only_a_split, names)) else names
 
 
 class _Reading:
@@ -57,6 +67,7 @@ class _Reading:
         self.input = Input(sheet.where, choices=list(sheet.choices))
         self.free = [column for column in sheet.cells if column != FILE]
         self.classes: list[str] | None = None
+        self._own_split = (split_of(sheet.file.stem) if sheet.file else None) or request.split
 
     def _take(self, role: str, taken: list[str]) -> list[str]:
         self.free = [column for column in self.free if column not in taken]
@@ -76,14 +87,11 @@ class _Reading:
         marking = self._take("split", splits.worded_columns(sheet, request, [c for c in self.free if c not in named]))
         group = columns.group_column(sheet, request, [column for column in self.free if column not in named])
         self._take("group", [group] if group else [])
-        labels, kinds = self._labels(paths)
+        labels = self._labels(paths)
         marking = marking or self._take("split", splits.flag_columns(sheet, request, self.free))
-        if marking:
-            kinds = splits.read_splits(sheet, marking, request)
-        elif FILE in sheet.cells and sheet.cells[FILE].nunique() > 1:
-            files = sheet.cells[FILE].cat
-            kinds = splits.splits_of_paths(files.categories.tolist(), request)[files.codes]
-        origin = self._origin(paths, self._hints(labels, kinds if marking else None))
+        kinds = splits.read_splits(sheet, marking, request) if marking else None
+        origin = self._origin(paths, self._hints(labels, kinds))
+        kinds = self._splits_by_place(origin, labels) if kinds is None else kinds
         carried = self._carried().assign(**{"group": sheet.cells[group]} if group else {})
         whole = SampleTable(origin, sheet.where, positions, labels, self.classes, self._groups(origin, group), carried)
         self._divide(whole, kinds)
@@ -96,27 +104,36 @@ class _Reading:
         (self._path_column,) = self._take("path", [columns.path_column(sheet, self.request, self.locator)])
         return as_texts(sheet.cells[self._path_column]).tolist()
 
-    def _labels(self, paths: list[str] | None) -> tuple[pd.Categorical, np.ndarray]:
-        """Also the splits, where only the paths can tell."""
+    def _splits_by_place(self, origin: Origin, labels: pd.Categorical) -> np.ndarray:
+        """Where no column marks them, the files may. A list that is given for one split has the last word."""
+        sheet, request = self.sheet, self.request
+        if FILE in sheet.cells:
+            files = sheet.cells[FILE].cat
+            if (kinds := splits.splits_of_files(files.categories.tolist(), request)) is not None:
+                return kinds[files.codes]
+        if not isinstance(origin, Files) or self._own_split:
+            return np.zeros(len(sheet), int)
+        if (kinds := splits.splits_of_paths(origin.paths, request, {*labels.categories})) is not None:
+            self.input.choices.append("splits from the paths' folders (see the option `split_column`)")
+            return kinds
+        return np.zeros(len(sheet), int)
+
+    def _labels(self, paths: list[str] | None) -> pd.Categorical:
         sheet = self.sheet
-        kinds = np.zeros(len(sheet), int)
         if taken := self._take("label", columns.label_columns(sheet, self.request, self.free)):
             self._name_numbers(taken[0])
             labels, lacking = read_labels(sheet, taken, self.request)
             self.classes = list(sheet.class_names[taken[0]].values()) if taken[0] in sheet.class_names else None
         else:
-            folders = [path.replace("\\", "/").rpartition("/")[0] for path in paths or ()]
-            parts = [re.sub(r"(?i).*\.(tar|parquet)(/|$)", "", folder).rpartition("/") for folder in folders]
-            codes, names = pd.factorize(np.array([class_name(name) for *_, name in parts], object))
-            if len(names) < 2 or "" in names or all(map(split_of, names)):
+            codes, names = _class_folders(paths or [])
+            if len(set(names)) < 2 or "" in names:
                 raise NoLabelsError(f"{sheet.where} has no column of labels")
             self.input.choices.append("labels from the paths' folders")
-            labels, lacking = settled(codes, names.tolist(), names.tolist(), self.request)
-            kinds = splits.splits_of_paths([above for above, *_ in parts], self.request)
+            labels, lacking = settled(codes, names, names, self.request)
         if labels.isna().all():
             raise NoLabelsError(f"no image of {sheet.where} has a label")
         self.input.set_aside += lacking
-        return labels, kinds
+        return labels
 
     def _name_numbers(self, column: str) -> None:
         """CVAT's ImageNet export numbers its labels, and has their names in a file of their own."""
@@ -127,8 +144,7 @@ class _Reading:
             self.input.choices.append(f"class names from {file.name}")
 
     def _hints(self, labels: pd.Categorical, kinds: np.ndarray | None) -> list[Hints]:
-        file = self.sheet.file
-        own = (split_of(file.stem) if file else None) or "train"
+        own = self._own_split or ("train" if self.request.labelled else "")
         codes, pairs = pd.factorize((labels.codes + np.int64(1)) * len(splits.KINDS) + (0 if kinds is None else kinds))
         names = ["", *labels.categories]
         hints = [
@@ -151,7 +167,7 @@ class _Reading:
         listing = sheet.file or self.locator.root / f"{len(paths)} paths from {paths[0].rpartition('/')[2]}"
         if sheet.paths is not None:
             return Files(sheet.root, paths, listing, self.request.cache_dir)
-        files, how = self.locator.files(paths, hints, listing)
+        files, how = self.locator.files(paths, hints, listing, self._own_split == "train")
         if how:
             self.input.choices.append(how)
             # The user's own names for the images, such as a competition's ids, are no longer in the paths.

@@ -14,12 +14,14 @@ import numpy as np
 from lnoise.data.photos.files import Files
 from lnoise.data.photos.listing import has_image_suffix, image_files, loose_files
 from lnoise.data.photos.origins import ABSENT
-from lnoise.data.reading.split_names import split_of
+from lnoise.data.reading.split_names import says_only_a_split, split_of
 from lnoise.errors import InputError
 from lnoise.storage.cells import path_in, plain
 
 # With more files of one name than this, only those in the likely folder are weighed.
 MANY = 8
+# Their files have the names of the images that they describe.
+MASK_FOLDERS = {"masks", "trimaps", "segmentations", "annotation"}
 _UPLOAD_PREFIX = re.compile(r"[0-9a-f]{8}-")
 
 # What else a row says about where its file is: its label, and its split.
@@ -115,12 +117,14 @@ class Locator:
         names = {_tidy(path_in(cell)).rpartition("/")[2] for cell in cells} - {""}
         return sum(bool(self._everything.named(name)) for name in names)
 
-    def files(self, cells: Sequence[str], hints: Sequence[Hints], listing: Path) -> tuple[Files, str | None]:
-        """Also says how they were found, if they had to be looked for."""
+    def files(
+        self, cells: Sequence[str], hints: Sequence[Hints], listing: Path, is_training: bool
+    ) -> tuple[Files, str | None]:
+        """Also says how they were found, if they had to be looked for. A training list means no test folder's file."""
         paths = [path_in(cell) for cell in cells]
         sample = set(paths[:: len(paths) // 200 + 1])
         if 2 * self._present(list(sample)) < len(sample):
-            found = _Search(self._everything, self.root).paths(paths, hints)
+            found = _Search(self._everything, self.root, is_training).paths(paths, hints)
             moved = next(
                 (f"files such as {old} at {new}" for old, new in zip(paths, found, strict=True) if old != new), None
             )
@@ -149,8 +153,9 @@ class Locator:
 class _Search:
     """Takes for each path the file whose folders agree best with it, and never one whose folders contradict it."""
 
-    def __init__(self, index: _Index, root: Path) -> None:
+    def __init__(self, index: _Index, root: Path, is_training: bool) -> None:
         self.index = index
+        self.is_training = is_training
         self.root = root
         self._agreements: dict[tuple[str, str, Hints], int] = {}
 
@@ -203,5 +208,11 @@ class _Search:
             splits = {split_of(given[-1]), split_of(actual[-1])} - {None}
             if len(splits) == 2 or given[-1] in self.index.folder_names or {given[-1], actual[-1]} <= self._labels:
                 score = -1
+        unlisted = set(actual) - {*given, _folded(hint[0])}
+        is_for_tests = hint[1] == "train" and any(
+            says_only_a_split(name) and split_of(name) == "test" for name in unlisted
+        )
+        if (self.is_training and is_for_tests) or unlisted & MASK_FOLDERS:
+            score = -1
         self._agreements[listed, real, hint] = score
         return score

@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 from PIL import Image
-from torch.utils.data import Subset
+from torch.utils.data import ConcatDataset, Subset
 
 from lnoise.core.intake import counted
 from lnoise.core.labels import classes_of_numbers
@@ -16,10 +16,11 @@ from lnoise.data.corpus import corpus_of_arrays
 from lnoise.data.images import ArrayImages
 from lnoise.data.photos.items import Items, is_image
 from lnoise.data.reading import columns
+from lnoise.data.reading.documents import records_of
 from lnoise.data.reading.lists import samples_of
 from lnoise.data.reading.request import Request
 from lnoise.data.reading.sheet import Sheet
-from lnoise.data.reading.split_names import split_of
+from lnoise.data.reading.split_names import says_only_a_split, split_of
 from lnoise.data.reading.table import SPLITS, Input, NoLabelsError, SampleTable
 from lnoise.errors import require
 
@@ -33,7 +34,12 @@ def read_object(source: Any, request: Request, where: str, names: list[str] | No
         hasattr(source, "__len__") and len(source), f"{where} needs a length above 0; it is {type(source).__name__}"
     )
     if isinstance(source, Mapping):
-        return _dictionary(source, request, where, names)
+        has_splits = any(says_only_a_split(str(key)) for key in source)
+        if has_splits or not (records := records_of(dict(source))):
+            return _dictionary(source, request, where, names)
+        source = records
+    if isinstance(source, list) and isinstance(source[0], Mapping) and not any(map(is_image, source[0].values())):
+        source = pd.DataFrame(source)
     if isinstance(source, pd.Series | np.ndarray) and source.ndim == 1:
         source = source.tolist()
     if isinstance(source, list | tuple) and isinstance(source[0], str | os.PathLike):
@@ -127,13 +133,25 @@ def _items(dataset: Any, request: Request, where: str) -> Sheet:
     if label_key is None:
         return Sheet(pd.DataFrame(index=range(len(dataset))), where, images=items)
     request.decode(items)
-    labels = pd.DataFrame({request.label_column or LABEL: pd.Series(items.labels, dtype=object)})
+    column = request.label_column or LABEL
+    parts = dataset.datasets if isinstance(dataset, ConcatDataset) else [dataset]
+    names = [_own_names(part) for part in parts]
+    if all(names) and any(own != names[0] for own in names):
+        # Each part numbers its own classes.
+        of_item = (own for own, part in zip(names, parts, strict=True) for _ in range(len(part)))
+        items.labels = [own.get(label) for own, label in zip(of_item, items.labels, strict=True)]
+        names = [{}]
+    labels = pd.DataFrame({column: pd.Series(items.labels, dtype=object)})
+    named = {column: names[0]} if all(names) else {}
+    return Sheet(labels, where, images=items, class_names=named)
+
+
+def _own_names(dataset: Any) -> dict[int, str]:
     while not hasattr(dataset, "classes") and hasattr(dataset, "dataset"):
         dataset = dataset.dataset
     # A target_transform may have renumbered them.
     names = None if getattr(dataset, "target_transform", None) else getattr(dataset, "classes", None)
-    named = {labels.columns[0]: dict(enumerate(map(str, names)))} if names is not None and len(names) else {}
-    return Sheet(labels, where, images=items, class_names=named)
+    return {} if names is None else dict(enumerate(map(str, names)))
 
 
 def _keys(dataset: Any, request: Request, where: str) -> tuple[Any, Any]:
@@ -160,6 +178,9 @@ def _paths_of(dataset: Any) -> list[str] | None:
     if isinstance(dataset, Subset):
         paths = _paths_of(dataset.dataset)
         return paths and [paths[int(position)] for position in dataset.indices]
+    if isinstance(dataset, ConcatDataset):
+        parts = [_paths_of(part) for part in dataset.datasets]
+        return [path for part in parts for path in part or ()] if all(parts) else None
     for name in ("samples", "_samples", "_image_files", "_images"):
         found = getattr(dataset, name, None)
         if isinstance(found, list) and len(found) == len(dataset):

@@ -17,6 +17,7 @@ class Request:
     Attributes:
         labelled: Whether labels and splits are wanted, or only the images.
         classes: Those that are known already, from the training set or a model.
+        split: What all of the source is for, if another source has the other splits.
         decode: Makes the one pass over images that tell their labels only when they are loaded.
     """
 
@@ -33,4 +34,5 @@ class Request:
     cache_dir: Path = field(default_factory=cache_folder)
     labelled: bool = True
     classes: list[str] | None = None
+    split: str | None = None
     decode: Callable[[Origin], object] = lambda origin: None

@@ -12,6 +12,7 @@ from lnoise.data.photos.origins import Origin
 from lnoise.storage.cells import as_text
 
 SAMPLED_ROWS = 200
+RECORD_KEYS = ("choices", "label", "class", "name")
 # A file's folder and name, which may say which split it holds.
 FILE = "__file__"
 
@@ -69,6 +70,9 @@ class Sheet:
 
 
 def _hashable(value: Any) -> Any:
+    """A record stands for the label in it, and a tensor for its values."""
+    value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, dict):
-        return _hashable(value["choices"]) if "choices" in value else str(value)
-    return tuple(map(_hashable, value)) if isinstance(value, list | tuple | set | np.ndarray) else value
+        key = next((key for key in RECORD_KEYS if key in value), None)
+        return _hashable(value[key]) if key else tuple(map(str, value))
+    return tuple(map(_hashable, value)) if isinstance(value, list | tuple | set) else value

@@ -16,6 +16,7 @@ WORDS = {
     **dict.fromkeys(("tst", "tests", "holdout", "heldout"), "test"),
 }
 FILLER = re.compile(r"(dataset|set|data|list|labels|images|imgs|split)$")
+ASIDES = {"is", "in", "for", "use", "used", "image", "img", "sample", "flag", "mask", "only", "public", "private"}
 UNUSED = "unused"
 
 
@@ -34,7 +35,8 @@ def split_of(name: str, request: Request | None = None) -> str | None:
 
 def says_only_a_split(name: str) -> bool:
     """As `train_images` does, and `bullet_train` does not."""
-    return all(word in WORDS for word in _telling_words(name))
+    is_latin = not any(letter.isalpha() for letter in name if not letter.isascii())
+    return bool(split_of(name)) and is_latin and all(word in WORDS or word in ASIDES for word in _telling_words(name))
 
 
 def _telling_words(name: str) -> list[str]:

@@ -18,8 +18,9 @@ from lnoise.data.reading.columns import is_path_name
 from lnoise.data.reading.locating import Locator
 from lnoise.data.reading.request import Request
 from lnoise.data.reading.sheet import Sheet
+from lnoise.data.reading.split_names import says_only_a_split
 from lnoise.errors import InputError, require
-from lnoise.storage.cells import unguarded
+from lnoise.storage.cells import NUMBER, unguarded
 
 # Of two that fit as well, the first is the less likely to be part of a name.
 DELIMITERS = "\t;|, "
@@ -29,7 +30,7 @@ HEAD_ROWS = 200
 MAX_TITLE_ROWS = 30
 ROWS_AT_ONCE = 50_000
 LABEL_STUDIO_COLUMNS = frozenset({"id", "annotation_id", "annotator", "created_at", "updated_at", "lead_time"})
-_AFTER_SUFFIX = re.compile(f"({'|'.join(map(re.escape, IMAGE_SUFFIXES))}) +", re.IGNORECASE)
+_AFTER_SUFFIX = re.compile(f"({'|'.join(map(re.escape, IMAGE_SUFFIXES))}) +(?=[^ {DELIMITERS}])", re.IGNORECASE)
 
 Row = tuple[int, list[str]]
 
@@ -67,7 +68,8 @@ def read_text(file: Path, request: Request, locator: Locator) -> Sheet:
     cells = pd.concat(parts).set_axis(names, axis=1)
     numbers = np.array(lines)
     sheet = Sheet(cells, str(file), file, file.parent, lambda row: f"line {numbers[row]} of {file}", choices=choices)
-    sheet.bookkeeping = LABEL_STUDIO_COLUMNS if "annotation_id" in names else frozenset()
+    if "annotation_id" in names:
+        sheet.bookkeeping = LABEL_STUDIO_COLUMNS | ({"label"} if "choice" in names else set())
     return sheet
 
 
@@ -104,7 +106,10 @@ def _rows(text: str, delimiter: str, file: Path | None = None) -> Iterator[Row]:
 
 def _spaced_rows(text: str, lines: StringIO) -> Iterator[Row]:
     """Where the lines differ in their number of words, a path or a label has spaces in it."""
-    sizes = {len(line.split()) for line in text.splitlines() if line.strip() and line[0] != "#"}
+    listed = [line for line in text.splitlines() if line.strip() and line[0] != "#"]
+    # Words after the path are one label, such as `Cessna 172`, unless they look like columns.
+    are_columns = len({len(line.split()) for line in listed}) == 1 and all(map(_has_columns, listed[1:HEAD_ROWS]))
+    del listed
     for number, line in enumerate(map(str.strip, lines), 1):
         if not line or line[0] == "#":
             continue
@@ -112,10 +117,15 @@ def _spaced_rows(text: str, lines: StringIO) -> Iterator[Row]:
             cells = next(csv.reader([line], delimiter=" ", skipinitialspace=True))
         elif match := _AFTER_SUFFIX.search(line):
             before, after = line[: match.end(1)], line[match.end() :]
-            cells = [before, *(after.split() if len(sizes) == 1 else [after])]
+            cells = [before, *(after.split() if are_columns else [after])]
         else:
-            cells = line.split(maxsplit=-1 if len(sizes) == 1 else 1)
+            cells = line.split(maxsplit=-1 if are_columns else 1)
         yield number, cells
+
+
+def _has_columns(line: str) -> bool:
+    words = line.split()
+    return len(words) < 3 or bool(re.fullmatch(NUMBER, words[1])) or says_only_a_split(words[-1])
 
 
 def _head(text: str, delimiter: str) -> list[Row]:
@@ -134,9 +144,11 @@ def _delimiter(text: str, request: Request) -> str:
 
     fits = {delimiter: fit(delimiter) for delimiter in DELIMITERS}
     best = max(DELIMITERS[:-1], key=fits.__getitem__)
-    if fits[best][0] or fits[best][1] > 0.4:
-        return best
     lines = [line.strip() for line in text.splitlines()[:HEAD_ROWS] if line.strip()]
+    # A comma may be part of a path or a label, if a space is what follows the path.
+    is_spaced = 2 * sum(bool(_AFTER_SUFFIX.search(line)) for line in lines) > len(lines)
+    if fits[best][0] or (fits[best][1] > 0.4 and not is_spaced):
+        return best
     # The last column may be empty throughout.
     if ending := [mark for mark in DELIMITERS[:-1] if 2 * sum(line.endswith(mark) for line in lines) > len(lines)]:
         return ending[0]

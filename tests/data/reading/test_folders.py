@@ -32,6 +32,8 @@ def write_splits(trained, held):
         ("train/{}", "hold-out/{}", "test"),
         ("photos/{}", "val/{}", "val"),
         ("{}/train", "{}/test", "test"),
+        ("{}", "{}/holdout", "test"),
+        ("{}", "val/{}", "val"),
     ],
 )
 def test_splits_are_told_by_their_shape(trained, held, split):
@@ -54,7 +56,12 @@ def test_classes_may_have_such_words_in_their_names(names):
 
 @pytest.mark.parametrize(
     ("held", "words"),
-    [("val", "val/ with 6 images, which no class"), ("extra/{}", "extra/ with 6 images"), (".", "6 files in no class")],
+    [
+        ("val", "val/ with 6 images, which no class"),
+        ("test/images", "test/ with 6"),
+        ("extra/{}", "extra/ with 6 images"),
+        (".", "6 files in no class"),
+    ],
 )
 def test_images_that_are_not_used_are_named(held, words):
     write_splits("train/{}", held)
@@ -119,3 +126,19 @@ def test_letter_case_counts_in_folders_unless_it_is_to_be_ignored():
     with pytest.raises(lnoise.InputError, match=r"lacks: Cat.*`ignore_case`"):
         read("set")
     assert read("set", ignore_case=True)["test"] == {"0": "cat", "1": "dog"}
+
+
+def test_a_label_column_means_the_list_and_not_the_folders():
+    write_splits("train/{}", "val/{}")
+    write_list("path,noisy,other", "{stem}.jpg,{number},{kind}", "set/noisy.csv")
+    assert "not from noisy.csv" in opened("set").input.choices[-1]
+    assert opened("set", label_column="noisy").classes == ["0", "1", "2"]
+    assert len(opened("set", label_column="noisy").val_set) == 6
+
+
+def test_lists_in_a_folder_of_their_own():
+    write_bears("set/images/{kind}/{stem}.jpg")
+    Path("set/meta").mkdir()
+    for name, stems in (("train", TRAINED), ("test", HELD)):
+        Path(f"set/meta/{name}.txt").write_text("".join(f"{kind}/{stem}\n" for stem, kind in stems.items()))
+    assert read("set") == {"train": TRAINED, "test": HELD}

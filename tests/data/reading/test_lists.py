@@ -93,6 +93,8 @@ def test_numbered_files_are_not_taken_for_the_labels_or_row_numbers():
         ("Teil", "TRAIN", "Dev", "val"),
         ("Usage", "Training", "PublicTest", "test"),
         ("split", "", "validation", "val"),
+        ("is_test", "N", "Y", "test"),
+        ("in validation set", "", "x", "val"),
     ],
 )
 @pytest.mark.parametrize("labels", ["label", "breed", "black,grizzly,teddy"])
@@ -107,7 +109,7 @@ def test_a_column_that_marks_splits_is_honoured(column, trained, held, split, la
 @pytest.mark.parametrize(
     ("header", "line", "message", "option", "expected"),
     [
-        ("path,a,b", "{stem},{kind},x{held}", "is the label, of a, b", {"label_column": "A"}, {"train": LABELS}),
+        ("path,a,b", "{stem},{kind},x{held}", "is the label, of `a`, `b`", {"label_column": "A"}, {"train": LABELS}),
         ("", "{stem},x{held},{kind}", "`label_column`", {"label_column": 3}, {"train": LABELS}),
         (
             "path,label,partition",
@@ -230,7 +232,7 @@ def test_a_few_paths_in_another_spelling_are_found_where_they_should_be():
 def task(stem, *choices, **annotation):
     results = [{"from_name": "bear", "type": "choices", "value": {"choices": list(choices)}}] * bool(choices)
     guess = {"result": [{"from_name": "bear", "value": {"choices": ["guess"]}}]}
-    data = {"image": f"/data/upload/1/0f0f0f0f-{stem}.jpg"}
+    data = {"image": f"/data/upload/1/0f0f0f0f-{stem}.jpg", "label": "imported"}
     return {"id": 1, "data": data, "annotations": [{"id": 2, "result": results, **annotation}], "predictions": [guess]}
 
 
@@ -241,8 +243,10 @@ def task(stem, *choices, **annotation):
         ("a.json", json.dumps([{"image": f"{s}.jpg", "choice": k, "annotation_id": 1} for s, k in LABELS.items()])),
         ("a.json", json.dumps({f"images/{stem}.jpg": kind for stem, kind in LABELS.items()})),
         ("a.jsonl", "\n".join(json.dumps({"file_name": f"images/{s}.jpg", "label": [k]}) for s, k in LABELS.items())),
+        ("a.json", pd.DataFrame({"file": [*LABELS], "label": LABELS.values()}).to_json()),
+        ("a.json", json.dumps({"classes": KINDS, "labels": {s: KINDS.index(k) for s, k in LABELS.items()}})),
     ],
-    ids=["Label Studio", "its short form", "by path", "lines"],
+    ids=["Label Studio", "its short form", "by path", "lines", "pandas", "FiftyOne"],
 )
 def test_json(name, content):
     Path(name).write_text(content)
@@ -316,3 +320,45 @@ def test_the_audit_keeps_a_lists_splits_groups_and_other_columns(encoded):
         stem, row = ("g5", 11) if name != "label_issues" else ("g1", 7)
         group = "group_input" if name == "duplicates" else "group"
         assert rows.loc[stem, [score, "note", group]].tolist() == [f"-0.{row}1234567", f"'=1+00{row}", f"farm {row}"]
+
+
+def test_a_list_whose_files_lie_in_splits_is_split_unless_it_is_given_for_one():
+    write_bears(lambda stem, _, is_held: f"set/{'test' if is_held else 'train'}/x{stem}.jpg")
+    write_list("file,label", "x{stem}.jpg,{kind}", "set/labels.csv")
+    assert [len(part) for part in read("set/labels.csv").values()] == [12, 6]
+    assert read("set") == read("set/labels.csv")
+    assert [len(part) for part in read("set/labels.csv", split_column="none").values()] == [18]
+    write_list("file,label", "{split}/x{stem}.jpg,{kind}", "set/train.csv")
+    assert [len(part) for part in read("set/train.csv").values()] == [18]
+
+
+def test_names_alone_lead_neither_a_training_list_to_test_images_nor_a_test_list_to_training_images():
+    for folder in ("train", "test", "masks"):
+        write_bears(f"set/{folder}/{{stem}}.jpg")
+    Path("set/train/b2.jpg").unlink()
+    data = opened(write_list("id,label", "{stem},{kind}", "set/a.csv"), test="set/a.csv")
+    assert {path.partition("/")[0] for path in data.train_set.paths()} == {"train"}
+    assert {path.partition("/")[0] for path in data.test_sets[0].paths()} == {"test"}
+
+
+@pytest.mark.parametrize(
+    ("header", "line", "option"),
+    [
+        ("path,label,is_valid", "{stem},{kind},v{held}", "split_column"),
+        ("path,label,fold", lambda stem, kind, is_held: f"{stem},{kind},{'test' if is_held else stem[1]}", "splits"),
+        ("path,species,predicted_label", "{stem},{kind},{held}", "label_column"),
+        ("path,species,sex_F,sex_M", lambda s, kind, is_held: f"{s},{kind},{is_held:d},{1 - is_held}", "label_column"),
+    ],
+)
+def test_what_may_be_a_split_or_a_label_is_not_passed_over(header, line, option):
+    with pytest.raises(lnoise.InputError, match=f"`{option}`"):
+        read(write_list(header, line))
+
+
+def test_a_result_of_a_test_is_no_split():
+    assert read(write_list("path,label,test_result", "{stem},{kind},{held}")) == {"train": LABELS}
+
+
+@pytest.mark.parametrize("label", ["{kind} 172", "{kind}, Ursus"])
+def test_the_words_after_a_path_are_one_label(label):
+    assert opened(write_list("", "images/{stem}.jpg " + label)).classes == [label.format(kind=kind) for kind in KINDS]

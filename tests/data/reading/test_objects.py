@@ -123,3 +123,15 @@ def test_a_run_that_had_an_empty_class_resumes_with_it():
     fit(method("GRIP"), lnoise.Arrays(content | {"classes": [0, 1, 2, 3]}, noise=lnoise.Symmetric(0.2)), max_epochs=1)
     resumed = fit(method("GRIP"), lnoise.Arrays(content, noise=lnoise.Symmetric(0.2)), "out/last.ckpt", max_epochs=2)
     assert resumed.results.summary["classes"] == ["0", "1", "2", "3"]
+
+
+def test_joined_data_sets_match_their_classes_by_name():
+    Path("more").mkdir()
+    Path("photos/black").rename("more/black")
+    joined = torchvision.datasets.ImageFolder("photos") + torchvision.datasets.ImageFolder("more")
+    assert read(joined) == {"train": LABELS}
+
+
+@pytest.mark.parametrize("form", ["records", "list"])
+def test_a_dataframes_plain_forms(form):
+    assert read(pd.DataFrame({"path": PATHS, "label": LABELS.values()}).to_dict(form)) == {"train": LABELS}

@@ -131,3 +131,8 @@ def test_their_cleaned_list_can_be_trained_on(name, encoded):
     lnoise.audit(name, "out")
     assert_same(pictures(opened("out/cleaned.csv").train_set), pictures(opened("photos").train_set))
     assert pd.read_csv("out/cleaned.csv")["url"].tolist() == urls
+
+
+def test_a_samples_mask_is_no_sample():
+    write_shard("a.tar", LABELS, lambda _, kind: {"cls": kind, "mask.png": ""})
+    assert read("a.tar") == {"train": LABELS}
