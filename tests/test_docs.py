@@ -24,7 +24,7 @@ from tests.helpers import METHODS, ROOT, arrays, scraped_folder, write_folder
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # Options that keep a command short.
 SHORT = {
-    "lnoise fit": "--trainer.limit_train_batches=1",
+    "lnoise fit": "--trainer.limit_train_batches=2",
     "python -m experiments.benchmarks.training": "--images 16 --epochs 1 --only MentorNet",
     "python -m experiments.benchmarks.loading": "--only camera --workers 1 --images 2",
     "python -m experiments.benchmarks --sizes": "--sizes 10 20 --only loaders",

@@ -41,7 +41,7 @@ class Split(Feed, Dataset[tuple[Tensor, int, int]]):
         self.groups = corpus.groups
         self.columns = corpus.columns
         self.set_aside = corpus.set_aside
-        self._corpus = corpus
+        self.corpus = corpus
         self._draws: dict[tuple[int, int], Tensor] = {}
 
     def __len__(self) -> int:
@@ -93,11 +93,11 @@ class Split(Feed, Dataset[tuple[Tensor, int, int]]):
     def unreadable(self) -> list[dict[str, Any]]:
         reasons = self.images.unreadable
         path = self.images.path
-        rows = sorted(self._corpus.unreadable.items())
+        rows = sorted(self.corpus.unreadable.items())
         return [{"index": p, "path": path(p), "given_label": label, "reason": reasons[p]} for p, label in rows]
 
     def is_split_from(self, other: Labelled) -> bool:
-        return isinstance(other, Split) and other._corpus is self._corpus
+        return isinstance(other, Split) and other.corpus is self.corpus
 
     def fingerprint(self) -> dict[str, int]:
         view = checksum(torch.tensor([*self.view.size, self.view.resize or 0]))

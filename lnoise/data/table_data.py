@@ -97,10 +97,7 @@ class TableData(PhotoData):
     def _read_sources(self) -> Input:
         sources = {split: source for split, source in self.sources().items() if source is not None}
         request = replace(self._options, root=self.paths_root, classes=self.known_classes or None, decode=self._images)
-        found = Input("")
-        if "train" in sources:
-            role = "train" if len(sources) > 1 else None
-            found = read(sources.pop("train"), replace(request, split=role), self.label_names)
+        found = read(sources.pop("train"), request, self.label_names) if "train" in sources else Input("")
         for split, source in sources.items():
             other = read(source, replace(found.knowing(request), split=split), self.label_names)
             if split in found.tables:

@@ -143,7 +143,7 @@ class ParquetImages:
     _lock = threading.Lock()
     # Of all files, so that memory does not grow with their number.
     _recent: deque[tuple["ParquetImages", int, pa.Array]] = deque(maxlen=4)  # noqa: RUF012
-    _stream: tuple["ParquetImages", int, Iterator[pa.RecordBatch]] | None = None
+    stream: tuple["ParquetImages", int, Iterator[pa.RecordBatch]] | None = None
 
     def __init__(self, file: Path) -> None:
         self.file = file
@@ -181,14 +181,14 @@ class ParquetImages:
         column, row = divmod(number, self._rows)
         group = int(self._starts.searchsorted(row, "right")) - 1
         start = column * self._rows + int(self._starts[group])
-        owner, first, batches = self._stream or (self, -1, iter(()))
+        owner, first, batches = self.stream or (self, -1, iter(()))
         if owner is not self or not start < first <= number:
             parquet = pq.ParquetFile(self.file, buffer_size=1 << 20, pre_buffer=False)
             first, batches = start, parquet.iter_batches(ROWS_PER_READ, [group], [self._columns[column]])
         while True:
             values = next(batches).column(0)
             self._recent.append((self, first, values))
-            ParquetImages._stream = self, first + len(values), batches
+            ParquetImages.stream = self, first + len(values), batches
             if number < first + len(values):
                 return first, values
             first += len(values)

@@ -5,7 +5,7 @@ Each image is cached as bytes that span its own values, and is put on the set's 
 
 import math
 import sys
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -30,7 +30,7 @@ class Span(NamedTuple):
     white: float
 
 
-def _raw_mode(tile: ImageFile._Tile) -> str:
+def _raw_mode(tile: Any) -> str:
     return str(tile.args[0] if isinstance(tile.args, tuple) and tile.args else tile.args)
 
 

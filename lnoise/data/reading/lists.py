@@ -81,7 +81,7 @@ class _Reading:
         positions = np.arange(len(sheet))
         if not request.labelled:
             origin = self._origin(paths, self._loose_hints())
-            self.input.tables["train"] = SampleTable(origin, sheet.where, positions, columns=self._carried())
+            self.input.tables["train"] = SampleTable(origin, sheet.where, positions, columns=sheet.cells[self.free])
             return self.input
         named = {*columns.by_name(self.free, columns.LABEL_NAMES)[:1], request.label_column}
         marking = self._take("split", splits.worded_columns(sheet, request, [c for c in self.free if c not in named]))
@@ -92,7 +92,7 @@ class _Reading:
         kinds = splits.read_splits(sheet, marking, request) if marking else None
         origin = self._origin(paths, self._hints(labels, kinds))
         kinds = self._splits_by_place(origin, labels) if kinds is None else kinds
-        carried = self._carried().assign(**{"group": sheet.cells[group]} if group else {})
+        carried = sheet.cells[self.free].assign(**{"group": sheet.cells[group]} if group else {})
         whole = SampleTable(origin, sheet.where, positions, labels, self.classes, self._groups(origin, group), carried)
         self._divide(whole, kinds)
         return self.input
@@ -138,7 +138,8 @@ class _Reading:
     def _name_numbers(self, column: str) -> None:
         """CVAT's ImageNet export numbers its labels, and has their names in a file of their own."""
         sheet = self.sheet
-        if sheet.file and sheet.file.suffix == ".txt" and (file := sheet.file.with_name("synsets.txt")).is_file():
+        file = sheet.file.with_name("synsets.txt") if sheet.file and sheet.file.suffix == ".txt" else None
+        if file and file.is_file() and all(label.isdecimal() for label in sheet.distinct(column)[1] if label):
             names = file.read_text("utf-8", "backslashreplace").splitlines()
             sheet.class_names[column] = {str(number): plain(name) for number, name in enumerate(names) if name.strip()}
             self.input.choices.append(f"class names from {file.name}")
@@ -185,9 +186,6 @@ class _Reading:
         if absent:
             self.input.set_aside.append(f"{counted(len(absent), 'missing file')}, such as {some([paths[absent[0]]])}")
         return files
-
-    def _carried(self) -> pd.DataFrame:
-        return self.sheet.cells[self.free]
 
     def _groups(self, origin: Origin, column: str | None) -> np.ndarray | None:
         """Rows belong together if they share a group or a file. None if every row stands alone."""

@@ -132,6 +132,7 @@ def _items(dataset: Any, request: Request, where: str) -> Sheet:
     items = Items(dataset, image_key, label_key, _paths_of(dataset))
     if label_key is None:
         return Sheet(pd.DataFrame(index=range(len(dataset))), where, images=items)
+    assert request.decode is not None
     request.decode(items)
     column = request.label_column or LABEL
     parts = dataset.datasets if isinstance(dataset, ConcatDataset) else [dataset]

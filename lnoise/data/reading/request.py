@@ -17,7 +17,7 @@ class Request:
     Attributes:
         labelled: Whether labels and splits are wanted, or only the images.
         classes: Those that are known already, from the training set or a model.
-        split: What all of the source is for, if another source has the other splits.
+        split: What all of the source is for, if it is held out.
         decode: Makes the one pass over images that tell their labels only when they are loaded.
     """
 
@@ -35,4 +35,4 @@ class Request:
     labelled: bool = True
     classes: list[str] | None = None
     split: str | None = None
-    decode: Callable[[Origin], object] = lambda origin: None
+    decode: Callable[[Origin], object] | None = None

@@ -30,7 +30,7 @@ def worded_columns(sheet: Sheet, request: Request, free: list[str]) -> list[str]
     if request.split_column == NO_COLUMN:
         return []
     # A set that is held out as a whole need not have the column.
-    if request.split_column and (request.split in (None, "train") or request.split_column in sheet.cells):
+    if request.split_column and (request.split is None or request.split_column in sheet.cells):
         return [asked_for(request.split_column, "split_column", list(sheet.cells), sheet.where)]
     return by_name(free, SPLIT_NAMES)[:1] or [column for column in free if _has_split_words(sheet, column, request)]
 

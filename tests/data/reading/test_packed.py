@@ -53,8 +53,8 @@ def test_shards_equal_the_folder(source):
         pd.DataFrame({"key": ["x"]}).to_parquet(f"shards/{number:05}.parquet")
     before = sorted(Path("shards").iterdir())
     for cache in (True, False):
-        split = opened(source, cache=cache, cache_dir=f".cache{cache}").train_set
-        assert_same(pictures(pickle.loads(pickle.dumps(split))), pictures(opened("photos").train_set))
+        (data := opened(source, cache=cache, cache_dir=f".cache{cache}")).setup()
+        assert_same(pictures(pickle.loads(pickle.dumps(data)).train_set), pictures(opened("photos").train_set))
     assert sorted(Path("shards").iterdir()) == before
 
 
