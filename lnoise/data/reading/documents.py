@@ -50,7 +50,7 @@ def records_of(content: Any) -> list[Any]:
     if all(np.isscalar(value) or value is None for value in values):
         return [{"path": path, "label": label} for path, label in content.items()]
     if isinstance(labels := content.get("labels"), dict) and "classes" in content:
-        names = dict(enumerate(content["classes"] or ()))
+        names: dict[Any, Any] = dict(enumerate(content["classes"] or ()))
         return [
             {"id": key, "label": names.get(label, label) if np.isscalar(label) else label}
             for key, label in labels.items()

@@ -135,7 +135,7 @@ def _items(dataset: Any, request: Request, where: str) -> Sheet:
     assert request.decode is not None
     request.decode(items)
     column = request.label_column or LABEL
-    parts = dataset.datasets if isinstance(dataset, ConcatDataset) else [dataset]
+    parts: list[Any] = dataset.datasets if isinstance(dataset, ConcatDataset) else [dataset]
     names = [_own_names(part) for part in parts]
     if all(names) and any(own != names[0] for own in names):
         # Each part numbers its own classes.
