@@ -77,13 +77,13 @@ def numbered(labels: np.ndarray, names: Any, classes: list[str] | None, where: s
             meanings = {name: listed[int(name)] for name in present}
         names = names or classes_of_numbers([int(name) for name in present])
     classes = classes or names or sorted(present)
-    require(len(classes) <= MAX_CLASSES, f"{where} has {len(classes):,} classes, above the limit of {MAX_CLASSES:,}")
     number_of = dict(zip(meanings, class_numbers(list(meanings.values()), classes, where).tolist(), strict=True))
     return np.array([number_of.get(name, NO_LABEL) for name in found])[codes], classes
 
 
 def class_numbers(names: Sequence[str], classes: list[str], where: str) -> np.ndarray:
     """The place of each name among `classes`. A number also matches in another spelling, as 7 does 007."""
+    require(len(classes) <= MAX_CLASSES, f"{where} has {len(classes):,} classes, above the limit of {MAX_CLASSES:,}")
     number_of = {name: number for number, name in enumerate(classes)}
     if any(name not in number_of for name in names):
         by_value = {float(name): number for name, number in number_of.items() if _is_number(name)}

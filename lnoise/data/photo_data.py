@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lnoise.core.feed import MAX_CLASSES
 from lnoise.core.labels import class_numbers, name_of
 from lnoise.core.view import SizedModel, View
 from lnoise.data.base import NoisyData, announce
 from lnoise.data.corpus import Corpus, unlabelled_corpus
 from lnoise.data.images import Images
 from lnoise.data.photos.files import Files
+from lnoise.data.photos.listing import require_cache_outside
 from lnoise.data.photos.origins import Origin
 from lnoise.data.photos.reader import PhotoReader, default_workers
 from lnoise.data.photos.store import Photos
@@ -100,7 +100,7 @@ class PhotoData(NoisyData):
         return corpus
 
     def class_folders(self, folder: Path, root: Path, classes: list[str] | None = None) -> Corpus:
-        self.photo_reader.require_cache_outside(folder)
+        require_cache_outside(folder, self.photo_reader.cache_dir)
         found = class_folders(folder, root, None, Request(classes=classes))
         found.want_only_its_images()
         table = found.tables["train"]
@@ -121,7 +121,6 @@ def corpus_of_table(table: SampleTable, images: Images, classes: list[str] | Non
         classes = classes or table.classes or names
         numbers = np.zeros(len(table.labels.categories), np.int64)
         numbers[table.labels.categories.get_indexer(names)] = class_numbers(names, classes, table.where)
-        require(len(classes) <= MAX_CLASSES, f"{table.where} has more than {MAX_CLASSES:,} classes")
         labels = np.zeros(len(images), np.int64)
         labels[readable] = numbers[table.labels.codes[readable]]
         corpus = Corpus(images, labels, classes, groups=table.groups)

@@ -91,7 +91,13 @@ class TableData(PhotoData):
     def input(self) -> Input:
         """The sources as they were read. That does not depend on the view, so `forget` leaves it."""
         if self._read_input is None:
-            self._read_input = self._read_sources()
+            found = self._read_sources()
+            if self.tests_everything and found.tables:
+                found, whole = Input(found.where), found
+                found.add("test", whole)
+            found.want_only_its_images()
+            _announce(found)
+            self._read_input = found
         return self._read_input
 
     def _read_sources(self) -> Input:
@@ -104,13 +110,6 @@ class TableData(PhotoData):
                 found.set_aside.append(f"{counted(len(found.tables[split]), f'{split} image')} of {found.where}")
             found.where = " and ".join(filter(None, (found.where, other.where)))
             found.add(split, other)
-        if self.tests_everything and found.tables:
-            found, whole = Input(found.where), found
-            found.add("test", whole)
-        found.want_only_its_images()
-        if first := next(iter(found.tables.values()), None):
-            sizes = {split: len(table.present()) for split, table in found.tables.items()}
-            announce(found.where, sizes, first.classes or first.present().names(), found.choices, found.set_aside)
         return found
 
     @cached_property
@@ -120,14 +119,17 @@ class TableData(PhotoData):
     def _images(self, origin: Origin, training: SampleTable | None = None) -> Images:
         """Small images of one size, which a program holds, are kept as arrays."""
         if origin not in self._decoded:
-            if not self._decoded:
-                size = origin.small_size() if isinstance(origin, Items) and self.image_size is None else None
-                self._small_size = size if self.model_view is None or self.model_view.size == size else None
-            if self._small_size and isinstance(origin, Items):
-                self._decoded[origin] = origin.as_array(self._small_size)
+            first = next(iter(self._decoded.values()), None)
+            size = self._small_size(origin) if first is None else None if first.is_slow else first.view.size
+            if size and isinstance(origin, Items):
+                self._decoded[origin] = origin.as_array(size)
             else:
                 self._decoded[origin] = self.photos(origin, None if training is None else training.positions)
         return self._decoded[origin]
+
+    def _small_size(self, origin: Origin) -> tuple[int, int] | None:
+        size = origin.small_size() if isinstance(origin, Items) and self.image_size is None else None
+        return size if self.model_view is None or self.model_view.size == size else None
 
     @property
     def flips_by_default(self) -> bool:  # type: ignore[override]
@@ -162,3 +164,11 @@ class TableData(PhotoData):
         table = found.held_out("test")
         announce(table.where, {"train": len(table.present())}, (), found.choices, found.set_aside)
         return self.whole_loader(corpus_of_table(table, self._images(table.origin), None))
+
+
+def _announce(found: Input) -> None:
+    present = {split: table.present() for split, table in found.tables.items()}
+    if present:
+        first = next(iter(present.values()))
+        sizes = {split: len(table) for split, table in present.items()}
+        announce(found.where, sizes, first.classes or first.names(), found.choices, found.set_aside)

@@ -84,6 +84,11 @@ def label_cells(names: Iterable[str]) -> dict[str, str]:
     return {name: cell(name) for name in distinct} | {"": ""}
 
 
+def written(column: pd.Series, cell_of: dict[str, str] | None = None) -> pd.Series:
+    """A column's cells. One of labels takes them from `cell_of`, which `label_cells` makes."""
+    return guarded(as_texts(column)) if cell_of is None else as_texts(column).map(cell_of).astype(str)
+
+
 def guarded(texts: pd.Series) -> pd.Series:
     """A number with a sign is no formula."""
     is_risky = texts.str.match(FORMULA_START, na=False)

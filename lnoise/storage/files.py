@@ -49,10 +49,8 @@ def write_json(path: Path, content: Any) -> None:
 def write_csv(path: Path, table: pd.DataFrame, labels: Sequence[str] = (), classes: Sequence[str] = ()) -> None:
     """Text stays text, in a spreadsheet and when it is read back. The columns `labels` hold names from `classes`."""
     cell_of = cells.label_cells([*classes, *(name for column in labels for name in table[column].dropna().unique())])
-    texts = {name: cells.as_texts(column) for name, column in table.select_dtypes(exclude=["number", "bool"]).items()}
-    texts = {
-        name: text.map(cell_of).astype(str) if name in labels else cells.guarded(text) for name, text in texts.items()
-    }
+    worded = table.select_dtypes(exclude=["number", "bool"])
+    texts = {name: cells.written(column, cell_of if name in labels else None) for name, column in worded.items()}
     header = cells.guarded(pd.Series(table.columns, dtype=str))
     # Unless they are quoted, these end a cell or a row for some reader.
     is_delicate = any(column.str.contains(r"[\r\t;]|^ ").any() for column in (header, *texts.values()))

@@ -11,6 +11,8 @@ from lnoise.data.corpus import Corpus, corpus_of, unlabelled_corpus
 from lnoise.data.imagenet32 import overlapping_labels, read_imagenet32
 from lnoise.data.images import Images
 from lnoise.data.noise.base import Noise, RatedNoise
+from lnoise.data.reading import read
+from lnoise.data.reading.request import Request
 from lnoise.errors import require, require_range
 
 CIFAR100_OVERLAP = {"truck": ["pickup_truck"]}
@@ -109,7 +111,8 @@ class OwnImages(_Replace):
     def pool(self, corpus: Corpus) -> tuple[Images, np.ndarray]:
         path = Path(self.path)
         if path.is_dir():
-            pool = unlabelled_corpus(corpus.reader.everything_in(path, corpus.images.view))
+            found = read(path, Request(labelled=False, cache_dir=corpus.reader.cache_dir)).held_out("test")
+            pool = unlabelled_corpus(corpus.reader.photos(found.origin, corpus.images.view))
         else:
             pool = corpus_of(path, labelled=False)
         return pool.images, pool.used

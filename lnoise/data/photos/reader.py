@@ -10,8 +10,6 @@ from lightning.pytorch.utilities import rank_zero_warn
 from lnoise.core.view import View
 from lnoise.data.photos import levels
 from lnoise.data.photos.cache import Cache
-from lnoise.data.photos.files import Files
-from lnoise.data.photos.listing import image_files, require_cache_outside
 from lnoise.data.photos.origins import Origin
 from lnoise.data.photos.store import Photos
 from lnoise.errors import require
@@ -44,13 +42,3 @@ class PhotoReader:
             records = cache.records if training is None else cache.records[training]
             view = replace(view, levels=levels.common(records["low"], records["high"]))
         return Photos(cache, view, self.min_crop_area, self.workers)
-
-    def everything_in(self, folder: Path, view: View) -> Photos:
-        """The images of a folder, at any depth."""
-        self.require_cache_outside(folder)
-        paths = image_files(folder)
-        require(paths, f"there are no images in {folder}")
-        return self.photos(Files(folder, paths, folder / "*"), view)
-
-    def require_cache_outside(self, folder: Path) -> None:
-        require_cache_outside(folder, self.cache_dir)

@@ -92,10 +92,7 @@ def path_column(sheet: Sheet, request: Request, locator: Locator) -> str:
             )
             return max(best, key=lambda column: len(sample[column][0]))
     likely = (named or [max(columns, key=lambda column: locator.evidence(sample[column]))])[0]
-    raise InputError(
-        f"no file of {sheet.where} is under {locator.root}, such as {some(sample[likely][:1])}; "
-        "the option `root` says where its images are"
-    )
+    raise locator.none_found(sheet.where, sample[likely])
 
 
 def _counts_rows(sheet: Sheet, column: str) -> bool:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from lnoise.data.reading.request import Request
 from lnoise.data.reading.sheet import Sheet
-from lnoise.data.reading.text import LABEL_STUDIO_COLUMNS, decoded
+from lnoise.data.reading.text import decoded
 from lnoise.errors import InputError, require
 
 
@@ -25,7 +25,7 @@ def read_json(file: Path, request: Request) -> Sheet:
     records = records_of(content)
     is_list = records and all(isinstance(record, dict) for record in records)
     require(is_list, f"{file} needs a list of records, one for each image, or a label for each path")
-    bookkeeping = LABEL_STUDIO_COLUMNS if "annotation_id" in records[0] else frozenset()
+    bookkeeping: frozenset[str] = frozenset()
     if all(isinstance(record.get("data"), dict) for record in records):
         try:
             answers = [_answers(task) for task in records]
@@ -38,7 +38,7 @@ def read_json(file: Path, request: Request) -> Sheet:
         ]
     sheet = Sheet(pd.DataFrame(records, dtype=object), str(file), file, file.parent, choices=choices)
     sheet.place = lambda row: f"record {row + 1} of {file}"
-    sheet.bookkeeping = bookkeeping
+    sheet.bookkeeping |= bookkeeping
     return sheet
 
 

@@ -17,7 +17,7 @@ from lnoise.data.reading.packed import packed_files, read_packed
 from lnoise.data.reading.request import Request
 from lnoise.data.reading.split_names import split_of
 from lnoise.data.reading.splits import splits_of_paths
-from lnoise.data.reading.table import SPLITS, Input, NoLabelsError, SampleTable
+from lnoise.data.reading.table import Input, NoLabelsError, SampleTable
 from lnoise.errors import InputError, require
 from lnoise.storage.cells import class_name
 
@@ -77,11 +77,8 @@ def _split_within_classes(result: Input, request: Request) -> None:
     assert isinstance(table.origin, Files)
     kinds = splits_of_paths(table.origin.paths, request, table.names()) if request.splits != {} else None
     if kinds is not None:
-        parts = {split: table.positions[kinds[table.positions] == kind] for kind, split in enumerate(SPLITS)}
-        result.tables = {split: table.part(part, table.where) for split, part in parts.items() if len(part)}
+        result.divide(table, kinds)
         result.choices.append("splits from the folders within each class")
-        if unused := len(table) - sum(map(len, parts.values())):
-            result.set_aside.append(f"{counted(unused, 'image')} of no split")
 
 
 def _unwrapped(folder: Path, request: Request) -> Path:

@@ -78,8 +78,8 @@ class _Reading:
     def result(self) -> Input:
         sheet, request = self.sheet, self.request
         paths = self._paths()
-        positions = np.arange(len(sheet))
         if not request.labelled:
+            positions = np.arange(len(sheet))
             origin = self._origin(paths, self._loose_hints())
             self.input.tables["train"] = SampleTable(origin, sheet.where, positions, columns=sheet.cells[self.free])
             return self.input
@@ -93,8 +93,10 @@ class _Reading:
         origin = self._origin(paths, self._hints(labels, kinds))
         kinds = self._splits_by_place(origin, labels) if kinds is None else kinds
         carried = sheet.cells[self.free].assign(**{"group": sheet.cells[group]} if group else {})
-        whole = SampleTable(origin, sheet.where, positions, labels, self.classes, self._groups(origin, group), carried)
-        self._divide(whole, kinds)
+        usable = self._usable(labels, kinds)
+        whole = SampleTable(origin, sheet.where, usable, labels, self.classes, self._groups(origin, group), carried)
+        self.input.divide(whole, kinds)
+        require(self.input.tables, f"no image of {sheet.where} is in a split")
         return self.input
 
     def _paths(self) -> list[str] | None:
@@ -178,11 +180,8 @@ class _Reading:
             require(False, f"{sheet.at(row)} has a path of several lines; look for a quote left open")
         for row in [row for row in absent if not paths[row].strip()][:1]:
             require(False, f"{sheet.at(row)} has no path")
-        require(
-            len(absent) < len(paths),
-            f"no file of {sheet.where} is under {self.locator.root}, such as {some(paths[:1])}; "
-            "the option `root` says where its images are",
-        )
+        if len(absent) == len(paths):
+            raise self.locator.none_found(sheet.where, paths)
         if absent:
             self.input.set_aside.append(f"{counted(len(absent), 'missing file')}, such as {some([paths[absent[0]]])}")
         return files
@@ -208,24 +207,16 @@ class _Reading:
             return None
         return connected_components(coo_array((np.ones(ends.shape[1]), ends), (count, count)))[1]
 
-    def _divide(self, whole: SampleTable, kinds: np.ndarray) -> None:
-        assert whole.labels is not None
-        codes = whole.labels.codes
-        is_used = (codes >= 0) & (kinds < len(SPLITS))
-        if unused := int(((codes >= 0) & ~is_used).sum()):
-            self.input.set_aside.append(f"{counted(unused, 'image')} of no split")
-        trained = codes[is_used & (kinds == 0)]
-        # As when a review has dropped a whole class.
-        if len(trained):
-            is_known = whole.labels.categories.isin(whole.classes or self.request.classes or ())
-            is_untrained = is_used & ~np.isin(codes, trained) & ~is_known[codes]
+    def _usable(self, labels: pd.Categorical, kinds: np.ndarray) -> np.ndarray:
+        """The labelled rows, but for held-out ones of a class with no training image, as after a review dropped it."""
+        codes = labels.codes
+        is_usable = codes >= 0
+        if len(trained := codes[is_usable & (kinds == 0)]):
+            is_known = labels.categories.isin(self.classes or self.request.classes or ())
+            is_untrained = is_usable & (kinds < len(SPLITS)) & ~np.isin(codes, trained) & ~is_known[codes]
             if is_untrained.any():
-                names = some(whole.labels.categories[np.unique(codes[is_untrained])])
+                names = some(labels.categories[np.unique(codes[is_untrained])])
                 lost = counted(int(is_untrained.sum()), "held-out image")
                 self.input.set_aside.append(f"{lost} of classes with no training image ({names})")
-            is_used &= ~is_untrained
-        for kind, split in enumerate(SPLITS):
-            if len(positions := np.flatnonzero(is_used & (kinds == kind))):
-                where = f"the {split} rows of {whole.where}" if kinds.any() else whole.where
-                self.input.tables[split] = whole.part(positions, where)
-        require(self.input.tables, f"no image of {whole.where} is in a split")
+            is_usable &= ~is_untrained
+        return np.flatnonzero(is_usable)

@@ -11,6 +11,7 @@ from urllib.parse import unquote
 
 import numpy as np
 
+from lnoise.core.intake import some
 from lnoise.data.photos.files import Files
 from lnoise.data.photos.listing import has_image_suffix, image_files, loose_files
 from lnoise.data.photos.origins import ABSENT
@@ -102,6 +103,12 @@ class Locator:
     def _present(self, paths: Sequence[str]) -> int:
         distinct = {*paths, *map(_tidy, paths)}
         return int((Files(self.root, list(distinct), self.root, self.cache_dir).keys != ABSENT).sum())
+
+    def none_found(self, where: str, paths: list[str]) -> InputError:
+        return InputError(
+            f"no file of {where} is under {self.root}, such as {some(paths[:1])}; "
+            "the option `root` says where its images are"
+        )
 
     def present(self, cells: Sequence[str]) -> int:
         """How many different files these lead to as they stand."""

@@ -13,6 +13,7 @@ from lnoise.storage.cells import as_text
 
 SAMPLED_ROWS = 200
 RECORD_KEYS = ("choices", "label", "class", "name")
+LABEL_STUDIO_COLUMNS = frozenset({"id", "annotation_id", "annotator", "created_at", "updated_at", "lead_time"})
 # A file's folder and name, which may say which split it holds.
 FILE = "__file__"
 
@@ -49,6 +50,8 @@ class Sheet:
             name = as_text(str(given)).strip() or f"column {number}"
             names[f"{name} {number}" if name in names else name] = None
         self.cells = self.cells.set_axis(list(names), axis=1).reset_index(drop=True)
+        if "annotation_id" in names:
+            self.bookkeeping |= LABEL_STUDIO_COLUMNS | ({"label"} if "choice" in names else set())
 
     def __len__(self) -> int:
         return len(self.cells)

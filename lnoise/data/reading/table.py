@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
+from lnoise.core.intake import counted
 from lnoise.data.photos.origins import ABSENT, Origin
 from lnoise.data.reading.request import Request
 from lnoise.errors import InputError
@@ -73,6 +74,17 @@ class Input:
         self.choices += [choice for choice in other.choices if choice not in self.choices]
         unused = [(name, table) for name, table in other.tables.items() if table is not self.tables[split]]
         self.set_aside += [*other.set_aside, *(f"the {len(t):,} {name} images of {other.where}" for name, t in unused)]
+
+    def divide(self, whole: SampleTable, kinds: np.ndarray) -> None:
+        """Its tables become the parts of `whole`. `kinds` has each image's place in SPLITS, or a higher one."""
+        parts = {split: whole.positions[kinds[whole.positions] == kind] for kind, split in enumerate(SPLITS)}
+        self.tables = {
+            split: whole.part(part, f"the {split} split of {whole.where}" if kinds.any() else whole.where)
+            for split, part in parts.items()
+            if len(part)
+        }
+        if unused := len(whole) - sum(map(len, parts.values())):
+            self.set_aside.append(f"{counted(unused, 'image')} of no split")
 
     def held_out(self, split: str) -> SampleTable:
         """What is marked as that split, or else as the nearest to it."""

@@ -29,7 +29,6 @@ HEAD_CHARACTERS = 1 << 18
 HEAD_ROWS = 200
 MAX_TITLE_ROWS = 30
 ROWS_AT_ONCE = 50_000
-LABEL_STUDIO_COLUMNS = frozenset({"id", "annotation_id", "annotator", "created_at", "updated_at", "lead_time"})
 _AFTER_SUFFIX = re.compile(f"({'|'.join(map(re.escape, IMAGE_SUFFIXES))}) +(?=[^ {DELIMITERS}])", re.IGNORECASE)
 
 Row = tuple[int, list[str]]
@@ -67,10 +66,7 @@ def read_text(file: Path, request: Request, locator: Locator) -> Sheet:
     names = [unguarded(name) for name in header] if header else [""] * width
     cells = pd.concat(parts).set_axis(names, axis=1)
     numbers = np.array(lines)
-    sheet = Sheet(cells, str(file), file, file.parent, lambda row: f"line {numbers[row]} of {file}", choices=choices)
-    if "annotation_id" in names:
-        sheet.bookkeeping = LABEL_STUDIO_COLUMNS | ({"label"} if "choice" in names else set())
-    return sheet
+    return Sheet(cells, str(file), file, file.parent, lambda row: f"line {numbers[row]} of {file}", choices=choices)
 
 
 def _frame(rows: Iterator[Row], width: int, lines: list[int], file: Path) -> pd.DataFrame:

@@ -82,7 +82,7 @@ def _list_for_script(table: pd.DataFrame, cleaned: CleanedList) -> dict[str, Any
     cell_of = cells.label_cells(cleaned.samples.classes)
 
     def written(name: str, column: pd.Series) -> list[str]:
-        return (column.map(cell_of) if name == "label" else cells.guarded(cells.as_texts(column))).tolist()
+        return cells.written(column, cell_of if name == "label" else None).tolist()
 
     rows = cleaned.training_rows(table).drop(columns=["index", "path", "label", "split"], errors="ignore")
     return {
