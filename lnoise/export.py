@@ -12,6 +12,7 @@ import torch
 from lnoise.errors import require
 from lnoise.methods import Method
 from lnoise.networks.build import eager
+from lnoise.networks.frozen import self_contained
 from lnoise.networks.predictor import Predictor
 from lnoise.storage import files, run_folder
 
@@ -27,7 +28,7 @@ def export(model: Method, path: Path | str) -> None:
     run_folder.require_writable_file(path)
     if model.caution:
         warnings.warn(model.caution, stacklevel=2)
-    network = deepcopy(eager(model.network))
+    network = self_contained(deepcopy(eager(model.network)))
     network.to("cpu", torch.float32).to(memory_format=torch.contiguous_format)
     predictor = Predictor(network, model.calibration).eval().requires_grad_(False)
     description = json.dumps(

@@ -8,17 +8,17 @@ import numpy as np
 import pandas as pd
 
 from lnoise.auditing.inputs import WHOLE, is_arrays, is_datamodule
-from lnoise.auditing.run import named_device
+from lnoise.auditing.run import default_device, named_device
 from lnoise.callbacks.predictions import Predictions
 from lnoise.core import ranks
-from lnoise.core.defaults import DEFAULT_ENCODER, DEFAULT_ENCODER_SIZE
+from lnoise.core.defaults import DEFAULT_ENCODER
 from lnoise.data import Arrays, ImageList
 from lnoise.data.reading.table import NoLabelsError
 from lnoise.data.split import Split
 from lnoise.errors import require
 from lnoise.methods import Method
 from lnoise.methods.loading import method_of
-from lnoise.networks.encoder import Encoder
+from lnoise.networks.encoder import PHOTO_SIZE, encoder_for
 from lnoise.storage.checkpoint import SavedRun
 from lnoise.training.trainer import Trainer
 
@@ -66,7 +66,7 @@ def embed(
     data: Any,
     *,
     encoder: str = DEFAULT_ENCODER,
-    image_size: int = DEFAULT_ENCODER_SIZE,
+    image_size: int | None = None,
     cache_dir: Path | str | None = None,
     device: str | None = None,
     show_progress: bool = True,
@@ -76,10 +76,11 @@ def embed(
 
     The arguments are the audit's, and the two share their cache. The images need no labels.
     """
-    embedder = Encoder(encoder, image_size, named_device(device), cache_dir)
-    feed = _every_image(data, image_size=image_size, cache_dir=cache_dir, **WHOLE | options)
+    place = named_device(device) or default_device()
+    side = PHOTO_SIZE if image_size is None else image_size
+    feed = _every_image(data, image_size=side, cache_dir=cache_dir, **WHOLE | options)
     with ranks.alone():
-        found = embedder.features(feed, show_progress).numpy()
+        found = encoder_for(feed, encoder, image_size, cache_dir).features(feed, place, show_progress).numpy()
     features = np.full((len(feed.labels), found.shape[1]), np.nan, np.float32)
     features[feed.index.cpu().numpy()] = found
     return features

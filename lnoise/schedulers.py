@@ -102,10 +102,12 @@ class WarmCosine(Schedule):
 
     Args:
         warm_up: The share of the run spent rising.
+        by_batch: Whether it changes with every batch, or else with every epoch.
     """
 
-    def __init__(self, optimizer: Optimizer, warm_up: float = 0.05) -> None:
+    def __init__(self, optimizer: Optimizer, warm_up: float = 0.05, by_batch: bool = False) -> None:
         require_range("warm_up", warm_up, 0, 1)
+        self.by_batch = by_batch
         self.warm_up = warm_up
         super().__init__(optimizer)
 

@@ -6,9 +6,10 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
 
 import pytest
-import timm
 import torch
 from hypothesis import settings
+
+from tests.stand_ins import stand_in_for_models
 
 settings.register_profile("quick", derandomize=True, max_examples=30, deadline=None, database=None)
 settings.load_profile("quick")
@@ -34,17 +35,7 @@ def real_data():
 @pytest.fixture
 def encoded(monkeypatch):
     """Puts 4 x 4 pixels in the place of a pretrained model's features. Lists the size of each batch embedded."""
-    sizes, create = [], timm.create_model
-
-    def stand_in(name, pretrained, num_classes, **options):
-        if num_classes:
-            return create(name, pretrained=pretrained, num_classes=num_classes, **options)
-        model = torch.nn.Sequential(torch.nn.AdaptiveAvgPool2d(4), torch.nn.Flatten())
-        model.register_forward_hook(lambda _, inputs, outputs: sizes.append(len(outputs)))
-        return model
-
-    monkeypatch.setattr(timm, "create_model", stand_in)
-    return sizes
+    return stand_in_for_models(monkeypatch)
 
 
 @pytest.fixture

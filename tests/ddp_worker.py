@@ -4,11 +4,20 @@ import sys
 from pathlib import Path
 
 import lightning
+import pytest
 import torch
 from lightning.pytorch.callbacks import LambdaCallback, ModelCheckpoint
 
 from lnoise.detection.noise_model import NoiseModel
 from tests.helpers import EPOCHS, METHODS, data, fit, method, own_loader, state_of, trainer
+from tests.stand_ins import stand_in_for_models
+
+VARIANTS = {
+    "solved": ("Triage", {"network": None, "optimizer": None, "freeze": True}),
+    "frozen": ("GRIP", {"network": None, "freeze": True}),
+    "taught": ("Triage", {"optimizer": None, "pretrained": True, "teacher": True}),
+    "balanced": ("CoTeaching", {"balance": True}),
+}
 
 
 def data_for(name):
@@ -21,7 +30,8 @@ def middle_checkpoint(folder):
 
 
 def train(name, folder, stateful=False, **kwargs):
-    model = method(name, stateful)
+    name, settings = VARIANTS.get(name, (name, {}))
+    model = method(name, stateful, **settings)
     every_epoch = ModelCheckpoint(f"{folder}/epochs", save_top_k=-1, save_on_train_epoch_end=True)
     runner = fit(model, data_for(name), folder=folder, callbacks=[every_epoch], **kwargs)
     scores = runner.results.table.sort_values("index")["score"].tolist()
@@ -43,7 +53,8 @@ def train_on_own_loader(batch_size, **kwargs):
 
 def main(devices, nodes):
     ddp = {"devices": devices, "num_nodes": nodes, "strategy": "ddp"}
-    outcome = {name: train(name, name, **ddp) for name in METHODS}
+    stand_in_for_models(pytest.MonkeyPatch())
+    outcome = {name: train(name, name, **ddp) for name in [*METHODS, *VARIANTS]}
     if devices * nodes == 2:
         for name in METHODS:
             unbroken = train(name, f"{name}-bn", True, **ddp)

@@ -14,12 +14,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import timm
-from torch import nn
 
 from experiments.__main__ import main as experiments
 from lnoise.cli import main
 from tests.helpers import METHODS, ROOT, arrays, scraped_folder, write_folder
+from tests.stand_ins import stand_in_for_models
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # Options that keep a command short.
@@ -45,12 +44,7 @@ RESULTS = {
 
 @pytest.fixture
 def _stand_ins(monkeypatch):
-    """A few pixels take the place of a pretrained model, which would be a download."""
-
-    def model(name, pretrained, num_classes, **options):
-        return nn.Sequential(nn.AdaptiveAvgPool2d(4), nn.Flatten(), *[nn.Linear(48, num_classes)] * bool(num_classes))
-
-    monkeypatch.setattr(timm, "create_model", model)
+    stand_in_for_models(monkeypatch, every_network=True)
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
 
 

@@ -22,16 +22,19 @@ from sklearn.metrics import f1_score, roc_auc_score
 from sklearn.model_selection import cross_val_predict
 
 import lnoise
+from lnoise.auditing.run import default_device
 from lnoise.core.defaults import DEFAULT_ENCODER
 from lnoise.detection.sorting import sort_samples
-from lnoise.networks.encoder import Encoder
+from lnoise.networks.encoder import SMALL_IMAGE_SIZE, Encoder
 from lnoise.storage.npz import read_npz
 
 SCORED = 40_000
 SCORED_OUTSIDE = 8000
 PICKUP_TRUCK = 58
+DEFAULT = Encoder(size=SMALL_IMAGE_SIZE)
 ENCODERS = [
-    *((DEFAULT_ENCODER, size) for size in (70, 112, 168)),
+    (DEFAULT_ENCODER, SMALL_IMAGE_SIZE),
+    *(("vit_small_patch14_dinov2.lvd142m", size) for size in (70, 112, 168)),
     ("convnext_atto.d2_in1k", 128),
     ("resnet18.tv_in1k", 128),
 ]
@@ -41,7 +44,7 @@ Case = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 def embedded(images: np.ndarray, encoder: Encoder) -> np.ndarray:
     data = lnoise.Arrays({"images": images, "labels": np.zeros(len(images))}, val_fraction=0, batch_size=256)
-    return encoder.features(data.train_set).cpu().numpy()
+    return encoder.features(data.train_set, default_device()).numpy()
 
 
 def cifar(root: Path, name: str, rows: slice) -> tuple[np.ndarray, np.ndarray]:
@@ -72,8 +75,8 @@ def noisy(features: np.ndarray, labels: np.ndarray, flipped: float, replaced: fl
 def cases(root: Path) -> Iterator[tuple[str, Case]]:
     images, labels = cifar(root, "cifar10", slice(None))
     outside_images, outside_labels = cifar(root, "cifar100", slice(SCORED_OUTSIDE))
-    features = embedded(images, Encoder())
-    hundred = embedded(outside_images, Encoder())
+    features = embedded(images, DEFAULT)
+    hundred = embedded(outside_images, DEFAULT)
     pool = hundred[outside_labels != PICKUP_TRUCK]
     for name, kind in (("aggregate", "aggregate"), ("random 1", "random1"), ("worst", "worst")):
         yield f"CIFAR-10N {name}", (features, human_labels(root, kind), labels)
@@ -140,7 +143,7 @@ def probabilities(options: argparse.Namespace) -> None:
     """The F1 from the same out-of-sample probabilities."""
     rows = slice(5000)
     images, truth = cifar(options.root, "cifar10", rows)
-    features = embedded(images, Encoder())
+    features = embedded(images, DEFAULT)
     labels = {f"CIFAR-10N {kind}": human_labels(options.root, kind)[rows] for kind in ("aggregate", "worst")}
     print("| Labels | Probabilities | Features | Both | cleanlab | Differs |\n" + "|---" * 6 + "|")
     for name, given in (labels | {"20% flipped": noisy(features, truth, 0.2)[1], "Clean": truth}).items():
@@ -170,7 +173,7 @@ def _timed_audit(features: np.ndarray, labels: np.ndarray, copies: int) -> tuple
 
 
 def speed(options: argparse.Namespace) -> None:
-    features = embedded(cifar(options.root, "cifar10", slice(None))[0], Encoder())
+    features = embedded(cifar(options.root, "cifar10", slice(None))[0], DEFAULT)
     labels = human_labels(options.root, "worst")
     for copies in options.copies:
         with multiprocessing.get_context("spawn").Pool(1) as pool:
@@ -191,7 +194,7 @@ def encoders(options: argparse.Namespace) -> None:
     for name, size in ENCODERS:
         with tempfile.TemporaryDirectory() as empty:
             encoder = Encoder(name, size, cache_dir=Path(empty))
-            clock = time.process_time if encoder.target.type == "cpu" else time.perf_counter
+            clock = time.process_time if default_device().type == "cpu" else time.perf_counter
             embedded(images[:16], encoder)
             start = clock()
             features = embedded(images, encoder)

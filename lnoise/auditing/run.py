@@ -1,5 +1,6 @@
 """`lnoise audit`, from its input to its files."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +12,15 @@ from torch import Tensor
 from lnoise.auditing.inputs import Features, is_arrays, open_arrays, open_images
 from lnoise.auditing.probabilities import loaded, probabilities_of
 from lnoise.core import ranks
-from lnoise.core.defaults import DEFAULT_ENCODER, DEFAULT_ENCODER_SIZE
+from lnoise.core.defaults import DEFAULT_ENCODER
 from lnoise.core.feed import Feed, Labelled
 from lnoise.detection.duplicates import Duplicates, find_duplicates
 from lnoise.detection.neighbours import nearest
 from lnoise.detection.sorting import require_sortable, sort_by_probabilities, sort_samples
 from lnoise.detection.verdicts import from_posterior
 from lnoise.errors import require
-from lnoise.networks.encoder import Encoder
+from lnoise.networks.class_names import name_features
+from lnoise.networks.encoder import PHOTO_SIZE, Encoder, encoder_for
 from lnoise.report.results import Results
 from lnoise.storage import run_folder
 from lnoise.storage.npz import named_arrays
@@ -31,7 +33,8 @@ def audit(
     test: Any = None,
     pred_probs: Any = None,
     encoder: str = DEFAULT_ENCODER,
-    image_size: int = DEFAULT_ENCODER_SIZE,
+    image_size: int | None = None,
+    descriptions: Mapping[str, str] | None = None,
     cache_dir: Path | str | None = None,
     device: str | None = None,
     show_progress: bool = True,
@@ -47,7 +50,8 @@ def audit(
         pred_probs: Your own model's out-of-sample probabilities, N x C, as a further witness. With them, `path` may
             also be just the labels.
         encoder: A pretrained timm model.
-        image_size: The side of the encoder's input.
+        image_size: The side of the encoder's input. By default 192, or 160 for small images.
+        descriptions: Words for the classes whose names say too little.
         cache_dir: Where decoded images and features are kept. By default $LNOISE_CACHE, or else ~/.cache/lnoise.
         device: Where to embed, such as cpu or cuda:1. By default a GPU if there is one.
         show_progress: Whether to show a progress bar.
@@ -58,7 +62,7 @@ def audit(
     """
     if out is not None:
         run_folder.require_writable(Path(out))
-    embedder = Encoder(encoder, image_size, named_device(device), cache_dir)
+    place = named_device(device) or default_device()
     pred_probs = loaded(pred_probs)
     if pred_probs is not None and _are_labels(path):
         path = {"labels": path}
@@ -69,11 +73,16 @@ def audit(
         pred_probs = arrays.get("pred_probs") if pred_probs is None else pred_probs
         samples = open_arrays(arrays | ({} if pred_probs is None else {"pred_probs": pred_probs}), where, test)
     else:
-        samples = open_images(path, test, image_size, cache_dir=cache_dir, **options)
+        samples = open_images(
+            path, test, PHOTO_SIZE if image_size is None else image_size, cache_dir=cache_dir, **options
+        )
     labels = samples.labels
     require(len(labels.unique()) >= 2, "the data has only one class; an audit needs two or more")
     require_sortable(len(labels), len(samples.classes))
     probabilities = None if pred_probs is None else probabilities_of(pred_probs, samples)
+    embedder = encoder_for(samples.train, encoder, image_size, cache_dir) if isinstance(samples.train, Feed) else None
+    require(embedder or not descriptions, "`descriptions` need images, not features or probabilities")
+    names = name_features(embedder, samples.classes, descriptions, place) if embedder else None
 
     if isinstance(samples.train, Features) and samples.train.features is None:
         assert probabilities is not None
@@ -81,14 +90,14 @@ def audit(
         duplicates = Duplicates()
     else:
         with ranks.alone():
-            features = torch.cat([_features(part, embedder, show_progress) for part in samples.parts.values()])
-            other_features = [_features(part, embedder, show_progress) for part in samples.others.values()]
+            features = torch.cat([_features(part, embedder, place, show_progress) for part in samples.parts.values()])
+            other_features = [_features(part, embedder, place, show_progress) for part in samples.others.values()]
         neighbours = nearest(features)
-        truth = sort_samples(features, labels, len(samples.classes), neighbours, probabilities)
+        truth = sort_samples(features, labels, len(samples.classes), neighbours, probabilities, names)
         duplicates = find_duplicates(samples, features, neighbours.originals, other_features)
 
     results = Results(samples, from_posterior(truth, labels, samples.classes), duplicates)
-    used = {"name": encoder, "image_size": image_size} if isinstance(samples.train, Feed) else None
+    used = embedder and {"name": embedder.name, "image_size": embedder.size}
     summary = results.summary("audit", {"encoder": used, "samples": len(labels)})
     if out is not None:
         folder = run_folder.claim(Path(out), marker="label_issues.csv")
@@ -105,6 +114,10 @@ def _are_labels(source: Any) -> bool:
     return getattr(source, "ndim", 0) == 1 and not pd.Series(np.asarray(source)).is_unique
 
 
+def default_device() -> torch.device:
+    return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+
+
 def named_device(name: str | None) -> torch.device | None:
     accelerator = torch.accelerator.current_accelerator(check_available=True)
     known = ["cpu"] + ([accelerator.type] if accelerator else [])
@@ -113,9 +126,9 @@ def named_device(name: str | None) -> torch.device | None:
     return None if name is None else torch.device(name)
 
 
-def _features(part: Labelled, encoder: Encoder, show_progress: bool) -> Tensor:
+def _features(part: Labelled, encoder: Encoder | None, device: torch.device, show_progress: bool) -> Tensor:
     if isinstance(part, Features):
         assert part.features is not None
         return part.features
-    assert isinstance(part, Feed)
-    return encoder.features(part, show_progress)
+    assert isinstance(part, Feed) and encoder is not None
+    return encoder.features(part, device, show_progress)

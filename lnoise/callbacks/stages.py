@@ -29,7 +29,7 @@ class Stages(Callback):
         self._all_callbacks = [self, *(other for other in callbacks_of(trainer) if other is not self)]
         set_callbacks(trainer, self._all_callbacks)
         in_all = f", after {sum(earlier)} in earlier stages: {total} in all" if earlier else ""
-        rank_zero_info(f"{type(method).__name__} trains for {final} epochs{in_all}")
+        rank_zero_info(f"{type(method).__name__} trains for {final} epoch{'s' * (final > 1)}{in_all}")
 
     def on_train_start(self, trainer: Trainer, method: "Method") -> None:
         # A run that resumes within an epoch skips that epoch's start.
@@ -53,6 +53,10 @@ class Stages(Callback):
     def _mute_monitors(self, trainer: Trainer, method: "Method") -> None:
         heard = [callback for callback in self._all_callbacks if method.in_final_stage or not _monitors(callback)]
         set_callbacks(trainer, heard)
+
+    def on_exception(self, trainer: Trainer, method: "Method", exception: BaseException) -> None:
+        # Lightning then skips `teardown`, and the data may be used again.
+        method.embedding.restore_images()
 
     def on_fit_end(self, trainer: Trainer, method: "Method") -> None:
         if method.fitting.started_stage not in (None, method.timeline.final_stage):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from lnoise.cli.start_up import heavy_imports
-from lnoise.core.defaults import DEFAULT_ENCODER, DEFAULT_ENCODER_SIZE
+from lnoise.core.defaults import DEFAULT_ENCODER
 from lnoise.storage import allowed, run_folder
 
 TRUST_HELP = "The import paths of your own classes and functions, which a checkpoint may then use."
@@ -37,9 +37,8 @@ def _audit(arguments: list[str]) -> None:
         "--pred_probs", type=Path, help="An .npy of your own model's out-of-sample probabilities, as a further witness."
     )
     add("--encoder", default=DEFAULT_ENCODER, help="A pretrained timm model. By default %(default)s.")
-    add(
-        "--image_size", type=int, default=DEFAULT_ENCODER_SIZE, help="The encoder's input side. By default %(default)s."
-    )
+    add("--image_size", type=int, help="The encoder's input side. By default 192, or 160 for small images.")
+    add("--descriptions", type=_of_type(dict), help="Words for classes, as in '{mew: a small pink cartoon cat}'.")
     add("--root", type=Path, help="The folder that a list's images are in. By default the list's own.")
     for role in ("path", "label", "split", "group"):
         add(f"--{role}_column", metavar="NAME", help=f"A list's column of {role}s, by its name or its number from 1.")

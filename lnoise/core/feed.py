@@ -13,7 +13,7 @@ from PIL import Image
 from torch import Tensor
 from torch.utils.data import DataLoader, DistributedSampler, IterableDataset
 
-from lnoise.core import ranks
+from lnoise.core import ranks, threads
 from lnoise.core.view import View
 from lnoise.errors import require
 
@@ -58,6 +58,19 @@ class Labelled:
         return False
 
 
+class StandIns:
+    """A row for each of the samples `index`, to be looked up by sample index."""
+
+    def __init__(self, index: Tensor, rows: Tensor) -> None:
+        self.rows = rows
+        index = index.to(rows.device)
+        self._row_of = index.new_zeros(int(index.max()) + 1)
+        self._row_of[index] = torch.arange(len(index), device=rows.device)
+
+    def __getitem__(self, index: Tensor) -> Tensor:
+        return self.rows[self._row_of[index.to(self.rows.device)]]
+
+
 class Feed(Labelled, ABC):
     """One split of a data set, with its images.
 
@@ -69,6 +82,7 @@ class Feed(Labelled, ABC):
         noise_rate: The expected share of corrupted samples, where noise was injected.
         name: What this split's metrics are called, where there are several test sets.
         target: The device that the images are for. Whether they fit on it may differ from rank to rank.
+        stand_ins: While a frozen network is fitted, the features that are read in the place of any view of the images.
     """
 
     batch_size: int
@@ -78,10 +92,15 @@ class Feed(Labelled, ABC):
     noise_rate: float | None = None
     name: str | None = None
     target = torch.device("cpu")
+    stand_ins: StandIns | None = None
 
     @abstractmethod
-    def read(self, index: Tensor, boxes: Tensor | None = None) -> Tensor:
+    def pixels(self, index: Tensor, boxes: Tensor | None = None) -> Tensor:
         """Float images in [0, 1]: the parts in `boxes`, or the view used for evaluation."""
+
+    def read(self, index: Tensor, boxes: Tensor | None = None) -> Tensor:
+        """What a network is given: the pixels, or what stands in for them."""
+        return self.pixels(index, boxes) if self.stand_ins is None else self.stand_ins[index]
 
     @abstractmethod
     def fingerprint(self) -> dict[str, int]:
@@ -103,14 +122,18 @@ class Feed(Labelled, ABC):
         """The size of a batch where nothing is learnt. Small images on a GPU need many to keep it busy."""
         return self.batch_size * (8 if self.target.type == "cuda" and max(self.view.size) <= 64 else 1)
 
-    def batches(self, index: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-        """Each batch of `index` in turn, with this rank's share of its evaluation views."""
-        for part in index.split(self.pass_size) if len(index) else ():
-            yield part, self.read(ranks.own(part))
+    def batches(self, index: Tensor, size: int | None = None, ahead: bool = False) -> Iterator[tuple[Tensor, Tensor]]:
+        """Each batch of `index` in turn, with this rank's share of its evaluation views.
+
+        With `ahead`, photos are read on another thread while the batch before them is in use.
+        """
+        parts = list(index.split(size or self.pass_size)) if len(index) else []
+        read = threads.map_ahead if ahead and self.is_photos else map
+        return zip(parts, read(self.read, [ranks.own(part) for part in parts]), strict=True)
 
     def picture(self, position: int) -> Image.Image:
         """One image of the input, to look at."""
-        pixels = (self.read(torch.tensor([position]))[0].clamp(0, 1) * 255).byte().cpu().numpy()
+        pixels = (self.pixels(torch.tensor([position]))[0].clamp(0, 1) * 255).byte().cpu().numpy()
         return Image.fromarray(pixels.transpose(1, 2, 0) if len(pixels) == 3 else pixels[0])
 
     def to(self, device: torch.device) -> None:
@@ -162,12 +185,14 @@ class LoaderFeed(Feed):
             worker_init_fn=loader.worker_init_fn,
         )
 
-    def read(self, index: Tensor, boxes: Tensor | None = None) -> Tensor:
+    def pixels(self, index: Tensor, boxes: Tensor | None = None) -> Tensor:
         loader = self._loader
         return loader.collate_fn([loader.dataset[i] for i in self._position[index.cpu()].tolist()])[0]
 
-    def batches(self, index: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-        parts = index.split(self.batch_size) if len(index) else ()
+    def batches(self, index: Tensor, size: int | None = None, ahead: bool = False) -> Iterator[tuple[Tensor, Tensor]]:
+        if self.stand_ins is not None:
+            return super().batches(index, size)
+        parts = index.split(size or self.batch_size) if len(index) else ()
         loaded = self._load(self._position[ranks.own(part).cpu()] for part in parts)
         return ((part, batch[0]) for part, batch in zip(parts, loaded, strict=True))
 

@@ -17,6 +17,11 @@ def has_native_bf16(device_type: str) -> bool:
     return device_type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
+def has_native_int8(device_type: str) -> bool:
+    has_kernels = device_type == "cpu" and torch.backends.mkldnn.is_available()
+    return has_kernels and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+
+
 def is_held_up_by_python(device: torch.device) -> bool:
     """On a CPU, Lightning's hooks are a hundredth or two of a step."""
     return device.type == "cuda"

@@ -18,12 +18,16 @@ class Task:
     Attributes:
         is_photos: Whether the network was built for images of any size.
         mirrors: Whether training flips the images, so that a mirror image has the same class.
+        default_network: The published model that was chosen for the user, which outlives a change of defaults.
+        frozen_size: The side of its input, if the network is frozen.
     """
 
     classes: list[str] = field(default_factory=list)
     view: View | None = None
     is_photos: bool = False
     mirrors: bool = False
+    default_network: str | None = None
+    frozen_size: int | None = None
 
     def may_have(self, classes: list[str]) -> bool:
         """Classes that are only numbered may still be given names."""

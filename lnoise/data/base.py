@@ -219,6 +219,10 @@ class NoisyData(LightningDataModule):
         return self.known_classes if self._is_only_testing() else self._corpus.classes
 
     @property
+    def cache_dir(self) -> Path:
+        return self.photo_reader.cache_dir
+
+    @property
     def num_classes(self) -> int:
         return len(self.classes)
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -12,7 +11,7 @@ from torch import Tensor
 from torch.utils.data import Dataset, default_collate
 from torchvision.transforms.functional import to_tensor
 
-from lnoise.core import ranks, seeds
+from lnoise.core import ranks, seeds, threads
 from lnoise.core.feed import Feed, Labelled, checksum
 from lnoise.data.corpus import Corpus
 
@@ -52,20 +51,22 @@ class Split(Feed, Dataset[tuple[Tensor, int, int]]):
         image = self._transformed(position[None], self.transform) if self.transform else self.read(position[None])
         return image[0], int(self.labels[position]), int(position)
 
-    def read(self, index: Tensor, boxes: Tensor | None = None) -> Tensor:
+    def pixels(self, index: Tensor, boxes: Tensor | None = None) -> Tensor:
         if self.eval_transform and boxes is None:
             return self._transformed(index, self.eval_transform)
         return self.images.read(index.to(self.images.device), boxes)
 
     def views(self, index: Tensor, draw: tuple[int, int]) -> Tensor:
-        return self._transformed(index, self.transform) if self.transform else super().views(index, draw)
+        if self.transform and self.stand_ins is None:
+            return self._transformed(index, self.transform)
+        return super().views(index, draw)
 
     def _transformed(self, index: Tensor, transform: Callable[..., Any]) -> Tensor:
         views = [transform(self.images.picture(position)) for position in index.tolist()]
         return default_collate([to_tensor(view) if hasattr(view, "getbands") else view for view in views])
 
     def boxes(self, index: Tensor, draw: tuple[int, int] | None = None) -> Tensor | None:
-        if not (self.crop or self.flip):
+        if not (self.crop or self.flip) or self.stand_ins is not None:
             return None
         index = index.to(self.images.device)
         uniform = torch.rand(len(index), 5, device=index.device) if draw is None else self._uniform(draw)[index]
@@ -155,8 +156,8 @@ class Loader:
         self._resume = (0, 0)
         parts = [ranks.own(part) for part in order.split(self.batch_size)[skipped:]]
         # On a CPU, reading ahead would only take cores from the network.
-        ahead = split.images.is_slow and split.target.type != "cpu"
-        for number, batch in enumerate((_map_ahead if ahead else map)(partial(self._batch, epoch=epoch), parts), 1):
+        read = threads.map_ahead if split.is_photos and split.stand_ins is None and split.target.type != "cpu" else map
+        for number, batch in enumerate(read(partial(self._batch, epoch=epoch), parts), 1):
             self._progress = epoch, skipped + number
             yield batch
 
@@ -171,13 +172,3 @@ class Loader:
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self._progress = self._resume = state_dict["progress"]
-
-
-def _map_ahead(function: Callable[[Tensor], Any], items: list[Tensor]) -> Iterator[Any]:
-    """`map`, with each result computed on another thread while the one before it is in use."""
-    with ThreadPoolExecutor(1) as pool:
-        pending = [pool.submit(function, item) for item in items[:1]]
-        for item in items[1:]:
-            pending.append(pool.submit(function, item))
-            yield pending.pop(0).result()
-        yield from (future.result() for future in pending)

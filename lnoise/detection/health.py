@@ -58,7 +58,7 @@ def require_finite(epoch: int, *figures: Tensor, network: nn.Module | None = Non
 
 
 def assess(
-    train: Scores, val: Scores | None, test: Scores | None, history: list[dict[str, float]], steps: int, starved: bool
+    train: Scores, val: Scores | None, test: Scores | None, history: list[dict[str, float]], steps: float, starved: bool
 ) -> Health:
     """Judge a finished run by its final model's scores, and by the rows of its last stage.
 
@@ -80,7 +80,7 @@ def assess(
     if val is not None and (decline := _decline(val, history)):
         doubts.append(decline)
     if failures and steps < TRIAL_STEPS:
-        return Health("doubtful", [*failures, *doubts, f"it trained for only {steps} steps"])
+        return Health("doubtful", [*failures, *doubts, f"it trained for only {steps:.0f} steps"])
     return Health("failed" if failures else "doubtful" if doubts else "sound", failures + doubts)
 
 

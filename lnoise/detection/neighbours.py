@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 from usearch.index import Index
 
-from lnoise.detection.noise_model import evenly
+from lnoise.detection.minimise import evenly
 
 NEIGHBOURS = 30
 SEARCH_DIMENSIONS = 192

@@ -5,19 +5,16 @@ and some `signs`, each of which is larger for an image of no class.
 """
 
 import math
-from collections.abc import Callable
-from contextlib import suppress
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid, nll_loss
-from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
+from lnoise.detection.minimise import evenly, minimise
 from lnoise.functional.selection import top_lead
 
 MAX_FITTED = 20_000
-FIT_STEPS = 50
 ROWS_AT_ONCE = 20_000
 # Where both explain the labels equally well, an image is hard to tell, not out of set.
 OUTSIDE_COST = 0.02
@@ -25,7 +22,6 @@ OUTSIDE_PRIOR = 15
 # Nor is a class swallowed by another that it is often confused with.
 DRIFT_COST = 0.05
 ANCHOR_SHARE = 0.2
-OUT_OF_RANGE = 1e12
 # One class is taken to be confused with another once about this many samples more than expected say so.
 CONFUSION_COST = 3.0
 
@@ -83,11 +79,6 @@ class NoiseModel(NamedTuple):
     def posterior(self, witnesses: Tensor, signs: Tensor, labels: Tensor) -> Tensor:
         parts = zip(*(rows.split(ROWS_AT_ONCE) for rows in (witnesses, signs, labels)), strict=True)
         return torch.cat([self.log_joint(*part).softmax(1) for part in parts])
-
-
-def evenly(count: int, limit: int) -> Tensor:
-    """Up to `limit` of `count` rows, in a fixed random choice."""
-    return torch.randperm(count, generator=torch.Generator().manual_seed(0))[:limit]
 
 
 def fit_noise(witnesses: Tensor, signs: Tensor, labels: Tensor, assumed: Assumptions) -> NoiseModel:
@@ -170,30 +161,6 @@ def _fit_standardised(
         anchored = assumed.anchor_classes * log_p[anchors] + assumed.anchor_labels * log_labels[anchors]
         return costs + nll_loss(anchored, anchor_classes) - joint.logsumexp(1).mean() + penalty / samples
 
-    _minimise(loss, raw)
+    minimise(loss, raw)
     with torch.no_grad():
         return model_and_penalty()[0]
-
-
-def _minimise(loss: Callable[[], Tensor], values: list[Tensor]) -> None:
-    """L-BFGS. On a flat loss its line search can step out of range; the fit then ends at the best point so far."""
-    optimizer = torch.optim.LBFGS(values, max_iter=FIT_STEPS, history_size=20, line_search_fn="strong_wolfe")
-    lowest = math.inf
-    best = parameters_to_vector(values).detach()
-
-    def evaluate() -> Tensor:
-        nonlocal lowest, best
-        optimizer.zero_grad()
-        total = loss()
-        total.backward()
-        slope = parameters_to_vector([value.grad for value in values]).norm()  # type: ignore[misc]
-        if not total.abs() + slope < OUT_OF_RANGE:
-            raise FloatingPointError
-        if total < lowest:
-            lowest = total.item()
-            best = parameters_to_vector(values).detach()
-        return total.detach()
-
-    with suppress(FloatingPointError):
-        optimizer.step(evaluate)
-    vector_to_parameters(best, values)

@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import one_hot
+from torch.nn.functional import normalize, one_hot
 
 from lnoise.detection import witnesses
 from lnoise.detection.neighbours import NEIGHBOURS, Neighbours, centred, nearest
@@ -13,6 +13,7 @@ MAX_CLASSES = 2000
 MAX_ENTRIES = 500_000_000
 PROBE_DIMENSIONS = 1024
 ROUNDS = 3
+MINORITY_DOUBT = 3
 MAX_RESEMBLANCE = 0.3
 PROBABILITY_FLOOR = 0.01
 # Too few others could speak for an image of a smaller class.
@@ -49,10 +50,11 @@ def sort_samples(
     num_classes: int,
     neighbours: Neighbours | None = None,
     probabilities: Tensor | None = None,
+    names: Tensor | None = None,
 ) -> Tensor:
     """N x (C + 1) probabilities from N x D features, all on the CPU. The last column is that of being out of set.
 
-    Another model's N x C `probabilities` are a further witness.
+    Another model's N x C `probabilities` are a further witness, and so are the C x D features of the classes' `names`.
     """
     result = one_hot(labels, num_classes + 1).float()
     present, labels, counts = labels.unique(return_inverse=True, return_counts=True)
@@ -68,13 +70,17 @@ def sort_samples(
     shares = witnesses.votes(neighbours, labels, is_original, classes, by_distance=False)
     mixedness = -shares.square().sum(1)
     support = shares.gather(1, labels[:, None])[:, 0]
+    # Otherwise a class that is often taken for one other starts out as half of each, and may stay so.
+    support *= (support / shares.amax(1).clamp(min=1e-6)) ** MINORITY_DOUBT
     trust = support / support.new_full((classes,), 0.01).scatter_reduce(0, labels, support, "amax")[labels]
     del shares
     further = [] if probabilities is None else [_logarithm(probabilities[:, present])]
+    by_names = None if names is None else normalize(features) @ names[present].T
+    by_names = None if by_names is None else by_names - by_names.mean(0)
     # Each round gives more say to the labels that have held up.
     for _ in range(ROUNDS):
         weights = (trust + 0.01) * is_original
-        scores = witnesses.probe_scores(points, labels, weights, classes)[originals]
+        scores = witnesses.probe_scores(points, labels, weights, classes, by_names)[originals]
         votes = witnesses.votes(neighbours, labels, weights, classes, by_distance=True)[originals]
         signs = [
             mixedness[originals],

@@ -2,34 +2,24 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize, pad
+from torch.nn.functional import normalize
 
 from lnoise.detection.neighbours import Neighbours
-from lnoise.detection.noise_model import evenly
+from lnoise.detection.probe import ridge, weigh
 
-PENALTIES = (0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
 CLOSENESS = 10
 
 
-def probe_scores(points: Tensor, labels: Tensor, weights: Tensor, num_classes: int) -> Tensor:
-    """N x C: weighted ridge regression on the labels, with each sample left out of its own fit, in closed form."""
-    points = pad(points, (0, 1), value=1.0)
-    strengths, axes = torch.linalg.eigh((points * weights[:, None]).T @ points)
-    points = points @ axes
-    totals = points.new_zeros(num_classes, points.shape[1]).index_add_(0, labels, points * weights[:, None]).T
-
-    def left_out(penalty: float, rows: Tensor | slice) -> Tensor:
-        inverse = 1 / (strengths.clamp(min=0) + penalty)
-        leverage = (weights[rows] * (points[rows].square() @ inverse))[:, None]
-        scores = points[rows] @ (totals * inverse[:, None])
-        return scores.scatter_add_(1, labels[rows, None], -leverage).div_(1 - leverage)
-
-    def error(penalty: float) -> float:
-        scores = left_out(penalty, sample)
-        return float(weights[sample] @ (scores.square().sum(1) - 2 * scores.gather(1, labels[sample, None])[:, 0]))
-
-    sample = evenly(len(points), 10_000)
-    return left_out(min(PENALTIES, key=error), slice(None))
+def probe_scores(points: Tensor, labels: Tensor, weights: Tensor, num_classes: int, by_names: Tensor | None) -> Tensor:
+    """N x C, of a regression on the labels. The N x C scores `by_names` join in as far as they fit those too."""
+    targets = points.new_zeros(len(labels), num_classes).scatter_(1, labels[:, None], 1.0)
+    scores = ridge(points, targets, weights).scores
+    if by_names is None:
+        return scores
+    shares = weigh([scores, by_names], labels, weights, torch.eye(num_classes))[0].clamp(min=0)
+    joint = shares[0] * scores + shares[1] * by_names
+    joint -= joint.mean(1, keepdim=True)
+    return joint.mul_(scores.std() / joint.std().clamp(min=1e-12))
 
 
 def votes(neighbours: Neighbours, labels: Tensor, weights: Tensor, num_classes: int, by_distance: bool) -> Tensor:

@@ -11,11 +11,12 @@ from torch.nn.functional import cross_entropy
 from lnoise.core.batch import Batch
 from lnoise.core.feed import Feed
 from lnoise.detection.noise_model import Assumptions, NoiseModel, fit_noise, plateau
-from lnoise.detection.sorting import require_sortable, sort_samples
+from lnoise.detection.sorting import require_sortable
 from lnoise.detection.verdicts import from_posterior, is_flagged
 from lnoise.errors import require_range
 from lnoise.methods.base import Method
 from lnoise.methods.parts.fair_history import FairHistory
+from lnoise.methods.parts.first_audit import FirstAudit
 from lnoise.methods.parts.strong_augmentation import DRAWS, augment_strongly
 from lnoise.networks import FastCNN
 
@@ -35,7 +36,8 @@ class Triage(Method):
 
     It fits the audit's model of the noise to each image's history of predictions. It then learns from the clean images,
     relabels the mislabeled ones that it is sure of, and teaches the network that the others have no class.
-    docs/how-it-works.md has the equations. The arguments are there for ablations.
+    On photos it instead solves a last layer on frozen features, from an audit's verdicts and the classes' names.
+    docs/how-it-works.md has the equations. All arguments but the last two are there for ablations.
 
     Args:
         sort: Whether to sort at all. Without it, every label is trusted.
@@ -47,9 +49,13 @@ class Triage(Method):
         referees: Whether a few images go untrained, to measure how far the others' labels have been memorised.
         smoothing: The share of each target that is spread over all classes.
         hardened_share: The share of images that get strong augmentation and mixup. By default it grows with the run.
+        teacher: Whether a network that is not frozen learns from the frozen default's verdicts and predictions. By
+            default a pretrained one does, on photos.
+        descriptions: Words for the classes whose names say too little, as in {mew: a small pink cartoon cat}.
     """
 
     replayable = True
+    freezes_by_default = True
     small_image_network = FastCNN
 
     def __init__(
@@ -63,6 +69,8 @@ class Triage(Method):
         referees: bool = True,
         smoothing: float = 0.2,
         hardened_share: float | None = None,
+        teacher: bool | None = None,
+        descriptions: dict[str, str] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -81,9 +89,23 @@ class Triage(Method):
         self._hardened_share = hardened_share
         self._momentum = momentum
         self.history = FairHistory(self)
+        # YAML reads a class's name such as 7 as a number.
+        descriptions = descriptions and {str(name): text for name, text in descriptions.items()}
+        self.hparams["descriptions"] = descriptions
+        self.first_audit = FirstAudit(self, teacher, descriptions)
+
+    @property
+    def is_frozen(self) -> bool:
+        return self.builder.encoder is not None
+
+    @property
+    def is_solved(self) -> bool:
+        return self.is_frozen and not self.optimisation.is_chosen
 
     @property
     def hardened_share(self) -> float:
+        if self.is_frozen:
+            return 0
         by_length = float(np.interp(self.epochs, (20, 80), (0, 0.7)))
         return by_length if self._hardened_share is None else self._hardened_share
 
@@ -118,21 +140,19 @@ class Triage(Method):
         return max(by_steps, min(5, math.ceil(0.15 * self.epochs)))
 
     def on_fit_start(self) -> None:
-        super().on_fit_start()
+        # Before the images are embedded, which takes long.
         require_sortable(self.bank.size, self.num_classes)
+        if not self.fitting.has_started:
+            self.first_audit.names()
+        super().on_fit_start()
 
     def on_stage_start(self) -> None:
-        is_pretrained = self.builder.is_pretrained
         # An audit on frozen features memorises nothing, so it needs no referees.
-        self.history.reset(with_referees=self.referees and not is_pretrained)
+        self.history.reset(with_referees=self.referees and not self.first_audit.is_possible)
         self.bank[CLASS_WEIGHTS] = torch.ones(self.num_classes, device=self.device)
         self.bank.take("draws", *NoiseModel._fields)
-        if is_pretrained and self.sort:
-            index = self.feed.index.to(self.device)
-            features = self.evaluation.logits_and_features(self.feed)[1]
-            self.bank.allocate("audit", self.num_classes + 1)
-            truth = sort_samples(features.cpu(), self.given_labels[index].cpu(), self.num_classes)
-            self.bank["audit"][index] = truth.to(self.device)
+        if self.first_audit.is_possible:
+            self.first_audit.run(self.sort)
 
     def on_train_epoch_start(self) -> None:
         # A table, so that every rank draws the same and a step takes nothing from the host.
@@ -140,6 +160,8 @@ class Triage(Method):
         self.bank["draws"] = torch.from_numpy(draws).to(self.device)
 
     def step(self, batch: Batch) -> Tensor:
+        if self.is_solved:
+            self.sit_out(*self.members)
         shown = replace(batch, class_weights=None)
         plain = torch.ones(len(batch), device=self.device)
         own = plain[:, None]
@@ -152,7 +174,8 @@ class Triage(Method):
         self.history.add(batch.index, logits.detach(), plain, self.momentum)
         truth = self.truth(batch.index, batch.labels)
         self.keep(batch, ~is_flagged(truth, batch.labels))
-        targets = self.targets(truth, batch.labels) * ~self.bank["referee"][batch.index, None]
+        taught = self.bank["taught"][batch.index] if "taught" in self.bank else None
+        targets = self.targets(truth, batch.labels, taught) * ~self.bank["referee"][batch.index, None]
         self.history.pull(batch.index, logits.detach(), targets * own, self.optimisation.learning_rate)
         mixed = targets.roll(1, 0).lerp(targets, own)
         return cross_entropy(batch.balanced(logits, mixed), mixed)
@@ -174,8 +197,11 @@ class Triage(Method):
             opinions.append((joint + self.doubt * (1 - self.maturity + self.scarcity) * given).softmax(1))
         return torch.stack(opinions or [given]).mean(0)
 
-    def targets(self, truth: Tensor, labels: Tensor) -> Tensor:
-        """N x C: what each sample trains towards. A row that sums to less than 1 counts for less."""
+    def targets(self, truth: Tensor, labels: Tensor, taught: Tensor | None = None) -> Tensor:
+        """N x C: what each sample trains towards. A row that sums to less than 1 counts for less.
+
+        They are smoothed towards a teacher's N x C predictions, or else evenly.
+        """
         given = self._marked(labels)[:, :-1]
         inside = truth[:, :-1]
         outside = truth[:, -1:]
@@ -185,11 +211,15 @@ class Triage(Method):
         relabelled = readiness * inside * (1 - given) * (inside > SURE)
         rejected = (1 - outside - (kept + relabelled).sum(1, keepdim=True)).clamp(min=0)
         targets = kept + relabelled + (self.reject_weight * rejected + self.outside_weight * outside) / self.num_classes
-        return targets.lerp(targets.mean(1, keepdim=True), self.smoothing)
+        return targets.lerp(
+            targets.sum(1, keepdim=True) * (1 / self.num_classes if taught is None else taught), self.smoothing
+        )
 
     def on_epoch_trained(self) -> None:
         since = self.epoch + 1 - self.warm_up_epochs
-        if not self.sort or since < 0 or since % math.ceil(self.epochs / MAX_FITS) or self.epoch + 1 == self.epochs:
+        if self.is_frozen or not self.sort:
+            return
+        if since < 0 or since % math.ceil(self.epochs / MAX_FITS) or self.epoch + 1 == self.epochs:
             return
         index = self.feed.index.to(self.device)
         labels = self.given_labels[index]
@@ -203,7 +233,15 @@ class Triage(Method):
         if self.epoch + 1 >= self.epochs / 2 and (kept < 0.5).float().mean() < NEARLY_CLEAN:
             self.bank["referee"].zero_()
 
+    def on_stage_end(self) -> None:
+        self.first_audit.return_to_start_if_better()
+
+    def findings(self) -> dict[str, Any]:
+        return self.first_audit.findings()
+
     def verdicts(self, feeds: list[Feed], labels: Tensor) -> pd.DataFrame:
+        if self.is_frozen:
+            return from_posterior(self.first_audit.of_whole_input(feeds, labels), labels, self.classes)
         index = self.feed.index.to(self.device)
         logits = torch.cat([self.evaluation.final_logits(feed) for feed in feeds])
         trained = slice(len(index))

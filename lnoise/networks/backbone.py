@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
-from lnoise.errors import InputError, require
+from lnoise.errors import loading, require
+from lnoise.networks import siglip
 from lnoise.networks.heads import head_of
 
 TORCHVISION = "torchvision/"
@@ -38,15 +39,10 @@ class Backbone(nn.Module):
     ) -> None:
         super().__init__()
         create = _from_torchvision if name.startswith(TORCHVISION) else _from_timm
-        try:
+        advice = "; check the network" if pretrained else ""
+        advice += ", or set --model.pretrained false" if pretrained and num_classes else ""
+        with loading(name, advice):
             self.model, config = create(name.removeprefix(TORCHVISION), num_classes, pretrained, image_size)
-        except InputError:
-            raise
-        except Exception as error:  # Each hub and HTTP client has its own.
-            cause = str(error).strip().partition("\n")[0][:150]
-            advice = "; check the network" if pretrained else ""
-            advice += ", or set --model.pretrained false" if pretrained and num_classes else ""
-            raise InputError(f"cannot load {name} ({cause}){advice}") from error
         self.image_size: int = config["size"]
         self.fixed_size: bool = config["fixed"]
         self.register_buffer("mean", torch.tensor(config["mean"]).view(1, -1, 1, 1))
@@ -73,7 +69,10 @@ def _from_timm(name: str, num_classes: int, pretrained: bool, size: int | None) 
     size = size or published.input_size[-1]
     fixed = published.fixed_input_size
     options: dict[str, Any] = {"img_size": size} if fixed and size != published.input_size[-1] else {}
-    model = timm.create_model(name, pretrained=pretrained, num_classes=num_classes, **options)
+    has_own_source = pretrained and name == siglip.NAME
+    model = timm.create_model(name, pretrained=pretrained and not has_own_source, num_classes=num_classes, **options)
+    if has_own_source:
+        siglip.load_image_tower(model)
     return model, {"size": size, "fixed": fixed, "mean": published.mean, "std": published.std}
 
 

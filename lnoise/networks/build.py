@@ -8,6 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from lnoise import networks
+from lnoise.networks.encoder import Encoder
+from lnoise.networks.frozen import Frozen
 from lnoise.networks.heads import head_of
 from lnoise.storage import specs
 
@@ -44,6 +46,8 @@ def build_network(
 
     Without `with_weights`, published weights are not fetched, since a checkpoint's are about to replace them.
     """
+    if isinstance(source, Encoder):
+        return Frozen(num_classes, source)
     if isinstance(source, nn.Module):
         network = deepcopy(source)
         if new_head:

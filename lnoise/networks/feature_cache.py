@@ -1,9 +1,9 @@
-"""Features on disk, keyed by their pixels, so that a moved or relabelled image is not embedded anew."""
+"""Features on disk, keyed by their pixels or words, so that a moved or relabelled image is not embedded anew."""
 
 import hashlib
 import sqlite3
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -17,19 +17,26 @@ from lnoise.errors import InputError
 LAYOUT_VERSION = 2
 
 
+def keys_of_images(images: Tensor) -> list[bytes]:
+    pixels = (images.detach() * 255).round().byte().cpu().contiguous().numpy()
+    return [hashlib.blake2b(image, digest_size=16, salt=np.array(image.shape[1:])).digest() for image in pixels]  # type: ignore[arg-type]
+
+
+def keys_of_phrases(phrases: Sequence[str]) -> list[bytes]:
+    return [hashlib.blake2b(phrase.encode(), digest_size=16).digest() for phrase in phrases]
+
+
 class FeatureCache:
     def __init__(self, database: sqlite3.Connection) -> None:
         self.database = database
 
-    def features(self, images: Tensor, embed: Callable[[Tensor], Tensor]) -> Tensor:
-        """Only the images that are not in the cache, or are damaged there, are passed to `embed`."""
-        pixels = (images * 255).round().byte().cpu().contiguous().numpy()
-        keys = [hashlib.blake2b(image, digest_size=16, salt=np.array(image.shape[1:])).digest() for image in pixels]  # type: ignore[arg-type]
+    def features(self, keys: list[bytes], embed: Callable[[list[int]], Tensor]) -> Tensor:
+        """`embed` is given the places of the keys that are not in the cache, or are damaged there."""
         query = "SELECT value, checksum FROM features WHERE key = ?"
         rows = ((key, *row) for key in keys for row in self.database.execute(query, (key,)))
         found = {key: value for key, value, checksum in rows if zlib.crc32(value) == checksum}
         if missing := {key: row for row, key in enumerate(keys) if key not in found}:
-            made = embed(images[list(missing.values())]).float().cpu().numpy()
+            made = embed(list(missing.values())).float().cpu().numpy()
             new = {key: row.tobytes() for key, row in zip(missing, made, strict=True)}
             with self.database:
                 checked = [(key, value, zlib.crc32(value)) for key, value in new.items()]

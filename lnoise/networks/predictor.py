@@ -65,18 +65,19 @@ class Predictor(nn.Module):
 
     known: Tensor
     threshold: Tensor
+    sharpness: Tensor
 
     def __init__(self, network: nn.Module, calibration: dict[str, Tensor] | None) -> None:
         super().__init__()
         self.network = network
-        self.is_calibrated = calibration is not None
+        self.can_refuse = "known" in (calibration or {})
         device = next(network.parameters()).device
-        for name, value in (calibration or {}).items():
+        for name, value in ({"sharpness": torch.ones(())} | (calibration or {})).items():
             self.register_buffer(name, value.to(device, torch.float32))
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        if not self.is_calibrated:
-            probabilities = self.network(images).float().softmax(1)
+        if not self.can_refuse:
+            probabilities = (self.sharpness * self.network(images).float()).softmax(1)
             return probabilities, torch.zeros_like(probabilities[:, 0], dtype=torch.bool)
         logits, features = logits_and_features(self.network, images)
-        return logits.float().softmax(1), _similarities(features, self.known) < self.threshold
+        return (self.sharpness * logits.float()).softmax(1), _similarities(features, self.known) < self.threshold

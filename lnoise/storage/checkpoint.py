@@ -19,6 +19,8 @@ from lnoise.storage import files, specs
 FORMAT_VERSION = 1
 # The state key of the callback that writes a run's results.
 RESULTS = "RunResults"
+# The default of release 0.2.0, whose checkpoints do not name it.
+RELEASED_PHOTO_NETWORK = "convnext_atto.d2_in1k"
 
 
 @dataclass
@@ -162,8 +164,9 @@ class SavedRun:
 def encode_task(task: Task) -> Tensor:
     """As a tensor within the state dict, so that a state dict alone loads into a new method."""
     view = task.view and vars(task.view)
-    text = json.dumps({"classes": task.classes, "view": view, "photos": task.is_photos, "mirrors": task.mirrors})
-    return torch.tensor(list(text.encode()), dtype=torch.uint8)
+    saved = {"classes": task.classes, "view": view, "photos": task.is_photos, "mirrors": task.mirrors}
+    network = {"default_network": task.default_network, "frozen_size": task.frozen_size}
+    return torch.tensor(list(json.dumps(saved | network).encode()), dtype=torch.uint8)
 
 
 def decode_task(state: Tensor) -> Task:
@@ -172,7 +175,8 @@ def decode_task(state: Tensor) -> Task:
     if view:
         levels = view.get("levels") and tuple(view["levels"])
         view = View(**{"scales_each_image": saved["photos"]} | view | {"levels": levels})
-    return Task(saved["classes"], view, saved["photos"], saved["mirrors"])
+    default_network = saved.get("default_network", RELEASED_PHOTO_NETWORK if saved["photos"] else None)
+    return Task(saved["classes"], view, saved["photos"], saved["mirrors"], default_network, saved.get("frozen_size"))
 
 
 def write_checkpoint(path: Path, content: dict[str, Any]) -> None:

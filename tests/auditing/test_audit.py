@@ -146,7 +146,7 @@ def test_auto_gives_a_method_the_audits_estimate_and_a_resumed_run_keeps_it(enco
     settings = {"noise_rate": "auto"}
     summary = fit(method("MentorNet", **settings), helpers.data(**data), max_epochs=2).results.summary
     assert summary["assumed_noise_rate"] == pytest.approx(summary["realised_noise_rate"], abs=0.02)
-    monkeypatch.setattr("lnoise.methods.parts.small_loss.Encoder", None)
+    monkeypatch.setattr("lnoise.methods.parts.small_loss.sort_samples", None)
     resumed = fit(method("MentorNet", **settings), helpers.data(**data), "out/last.ckpt", max_epochs=3)
     assert resumed.results.summary["assumed_noise_rate"] == summary["assumed_noise_rate"]
 
@@ -164,7 +164,7 @@ def test_the_real_encoder_finds_flipped_labels_among_scraped_photos(real_data):
     data = lnoise.ImageFolder(
         real_data / "web-bears/train", noise=lnoise.Symmetric(0.3), max_per_class=60, image_size=112, crop=False
     )
-    table = lnoise.audit(data)
+    table = lnoise.audit(data, encoder="vit_small_patch14_dinov2.lvd142m")
     table = table[table["verdict"] != "unreadable"]
     assert ((table["verdict"] != "clean") == data.truth.corrupted[table["index"].tolist()].numpy()).mean() > 0.9
 

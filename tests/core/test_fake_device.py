@@ -12,12 +12,12 @@ from lightning.pytorch.strategies import SingleDeviceStrategy
 from torch import nn
 
 import lnoise
-from lnoise.core import hardware
-from lnoise.data import split
+from lnoise.core import hardware, threads
 from lnoise.export import export
 from lnoise.methods.base.fitting import Fitting
 from lnoise.training import direct_loop
 from tests.core.fake_device import DEVICE, FakeDevice, is_on_device
+from tests.ddp_worker import VARIANTS
 from tests.helpers import METHODS, arrays, data, fit, method, own_loader, scraped_folder, trainer, write_folder
 
 
@@ -49,7 +49,7 @@ def device(monkeypatch):
     monkeypatch.setattr(Fitting, "loss", as_if_recorded)
     monkeypatch.setattr(hardware, "is_held_up_by_python", lambda device: True)
     # The rules hold on this thread alone.
-    monkeypatch.setattr(split, "_map_ahead", map)
+    monkeypatch.setattr(threads, "map_ahead", map)
     with fake:
         yield fake
     assert fake.operations
@@ -98,6 +98,14 @@ def test_photos_and_a_users_own_loader(name, device):
     own = trainer(**on_device())
     own.fit(method(name, network=network, optimizer=None), own_loader(), own_loader(12, seed=2))
     assert len(own.results.table) == 41
+
+
+@pytest.mark.parametrize(("name", "settings"), VARIANTS.values(), ids=VARIANTS)
+def test_frozen_taught_and_balanced_networks(name, settings, device, encoded):
+    model, datamodule = method(name, **{"network": small} | settings), data()
+    assert len(fit(model, datamodule, **on_device()).results.table) == 41
+    trainer(callbacks=[lnoise.PredictionWriter("predictions.csv")], **on_device()).predict(model, datamodule=datamodule)
+    assert len(pd.read_csv("predictions.csv")) == 19
 
 
 def test_the_default_model_tests_predicts_and_exports(device):

@@ -11,10 +11,12 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics import f1_score
 
 import lnoise
+from lnoise.detection.minimise import minimise
 from lnoise.detection.neighbours import nearest
-from lnoise.detection.noise_model import Assumptions, NoiseModel, _minimise, fit_noise
+from lnoise.detection.noise_model import Assumptions, NoiseModel, fit_noise
+from lnoise.detection.probe import PENALTIES, sharpness
 from lnoise.detection.sorting import sort_samples
-from lnoise.detection.witnesses import PENALTIES, probe_scores
+from lnoise.detection.witnesses import probe_scores
 from tests.helpers import clusters
 
 
@@ -71,7 +73,7 @@ def test_the_probe_equals_ridge_regression_without_the_sample():
     generator = torch.Generator().manual_seed(0)
     points, weights = torch.randn(30, 4, generator=generator), torch.rand(30, generator=generator)
     labels = (points[:, 0] > 0).long()
-    scores = probe_scores(points, labels, weights, 2).numpy()
+    scores = probe_scores(points, labels, weights, 2, None).numpy()
     x, y = np.c_[points, np.ones(30)], np.eye(2)[labels]
 
     def refitted(penalty):
@@ -94,7 +96,7 @@ def test_the_noise_model_gives_its_equations_values():
 
 def test_a_fit_that_steps_out_of_range_ends_at_its_best_point():
     value = torch.zeros(1, requires_grad=True)
-    _minimise(lambda: ((value - 9) ** 2).sum() * (math.nan if value > 2 else 1), [value])
+    minimise(lambda: ((value - 9) ** 2).sum() * (math.nan if value > 2 else 1), [value])
     assert 0 < value <= 2
 
 
@@ -123,3 +125,12 @@ def test_any_labels_and_any_scale_give_distributions(labels, scale):
     truth = sort_samples(features, torch.tensor(labels), 5)
     torch.testing.assert_close(truth.sum(1), torch.ones(len(labels)))
     assert not truth[:, [number for number in range(5) if number not in labels]].any()
+
+
+@pytest.mark.parametrize("factor", [0.5, 1, 3])
+@pytest.mark.parametrize("wrong", [0, 0.4])
+def test_confidences_are_calibrated_for_the_true_classes_through_wrong_labels(factor, wrong):
+    torch.manual_seed(0)
+    logits = 5 * torch.randn(3000, 10)
+    labels = logits.softmax(1).multinomial(1)[:, 0].where(torch.rand(3000) >= wrong, torch.randint(10, (3000,)))
+    assert sharpness(logits / factor, labels) == pytest.approx(factor, rel=0.15)

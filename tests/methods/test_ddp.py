@@ -13,7 +13,7 @@ import pytest
 import torch
 
 from tests import helpers
-from tests.ddp_worker import middle_checkpoint, train, train_on_own_loader
+from tests.ddp_worker import VARIANTS, middle_checkpoint, train, train_on_own_loader
 from tests.helpers import METHODS, ROOT, assert_same
 
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1"}
@@ -26,8 +26,9 @@ def torchrun(folder, devices, nodes):
     launcher = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={devices}", f"--nnodes={nodes}"]
     launcher += ["--master-addr=127.0.0.1", f"--master-port={port}"]
     worker = ["-m", "tests.ddp_worker", str(devices), str(nodes)]
+    environment = ENVIRONMENT | {"LNOISE_CACHE": str(folder / "cache")}
     processes = [
-        subprocess.Popen([*launcher, f"--node-rank={n}", *worker], cwd=folder, env=ENVIRONMENT) for n in range(nodes)
+        subprocess.Popen([*launcher, f"--node-rank={n}", *worker], cwd=folder, env=environment) for n in range(nodes)
     ]
     try:
         assert [process.wait(timeout=380) for process in processes] == [0] * nodes
@@ -52,10 +53,10 @@ def all_ranks(two_nodes, three_devices):
     return two_nodes[1] + three_devices[1]
 
 
-@pytest.mark.parametrize("name", METHODS)
-def test_every_rank_ends_with_the_weights_and_state_of_one_process(name, all_ranks, two_nodes):
+@pytest.mark.parametrize("name", [*METHODS, *VARIANTS])
+def test_every_rank_ends_with_the_weights_and_state_of_one_process(name, all_ranks, two_nodes, encoded):
     # The fit of Triage's noise model magnifies rounding.
-    alone, tolerance = train(name, "alone"), 1e-2 if name == "Triage" else 2e-4
+    alone, tolerance = train(name, "alone"), 1e-2 if name in ("Triage", "solved", "taught") else 2e-4
     for outcome in all_ranks:
         assert_same({key: outcome[name][key] for key in alone}, alone, tolerance)
     with_one_rank = train(name, "resumed", ckpt_path=middle_checkpoint(two_nodes[0] / name / "epochs"))

@@ -133,7 +133,7 @@ class CorrectionSwitch(Phase):
         return torch.stack([two_group_loss(own, batch.labels, discarded, self.discard_weight) for own in logits]).sum()
 
     def report_sections(self, method: "SmallLoss") -> list[Section]:
-        if self.corrections is None:
+        if self.corrections is None or method.feed.stand_ins is not None:
             return []
         feed = method.feed
         index = self.corrections.row_of.nonzero()[:, 0]

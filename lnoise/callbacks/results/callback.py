@@ -155,6 +155,8 @@ class RunResults(Callback):
         flagged = f"{(self.table['verdict'] != 'clean').sum()} of {len(self.table)} images flagged"
         outcome = "no image was judged" if self.summary["health"]["status"] == "failed" else flagged
         rank_zero_info(f"{accuracy}{outcome}: see {self.folder / 'report.html'}")
+        if "advice" in self.summary:
+            rank_zero_info(self.summary["advice"])
 
     def state_dict(self) -> dict[str, Any]:
         return {"history": self.history, **vars(self.typed)}

@@ -15,7 +15,9 @@ from lnoise.core.lightning_internals import callbacks_of, datamodule_of
 from lnoise.core.samples import Samples
 from lnoise.core.truth import truth_of
 from lnoise.detection import health, verdicts
-from lnoise.networks.predictor import calibrate
+from lnoise.detection.minimise import evenly
+from lnoise.detection.probe import MAX_FITTED, sharpness
+from lnoise.networks.predictor import FEWEST_HELD_OUT, calibrate
 from lnoise.report.results import Results
 from lnoise.report.sections import Section
 
@@ -54,7 +56,7 @@ class Conclusion:
             val=next(iter(validation), None),
             test=next(iter(self.tests.scores(method)), None),
             history=self.rows,
-            steps=method.global_step - int(earlier_steps),
+            steps=math.inf if method.is_solved else method.global_step - earlier_steps,
             starved=method.is_starved(),
         )
 
@@ -78,8 +80,13 @@ class Conclusion:
         method = self.method
         table = self.results.table
         clean = table[table["verdict"] == "clean"]
-        embed = method.evaluation.logits_and_features
-        return calibrate(embed, method.feed, method.fitting.validation_feed, clean, method.num_classes)
+        validation = method.fitting.validation_feed
+        found = calibrate(method.evaluation.logits_and_features, method.feed, validation, clean, method.num_classes)
+        if validation is None or len(validation.index) < FEWEST_HELD_OUT or method.is_solved:
+            return found
+        index = validation.index[evenly(len(validation.index), MAX_FITTED)]
+        logits = method.logits_of(validation, index=index).float().cpu()
+        return (found or {}) | {"sharpness": sharpness(logits, validation.labels[index].cpu())}
 
     def summary(self) -> dict[str, Any]:
         method = self.method

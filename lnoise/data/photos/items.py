@@ -74,12 +74,12 @@ class Items(Origin):
             unreadable[position] = str(error)
             return None
 
-    def small_size(self) -> tuple[int, ...] | None:
+    def small_size(self) -> tuple[int, int] | None:
         """Their height and width, if a sample of them has one small size and 8 bits."""
         tried = (self._try(position, {}) for position in range(0, len(self.keys), len(self.keys) // 16 + 1))
         kinds = {(image.pixels.shape[:2], image.span) for image in tried if image is not None}
         size, span = kinds.pop() if len(kinds) == 1 else (None, None)
-        return size if size and max(size) <= SMALL_SIDE and span is None else None
+        return (size[0], size[1]) if size and max(size) <= SMALL_SIDE and span is None else None
 
     def as_array(self, size: Any) -> ArrayImages:
         images = ArrayImages(np.zeros((len(self.keys), *size, 3), np.uint8))

@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -9,12 +10,14 @@ from torch import Tensor, nn
 
 from lnoise.core import ranks, seeds
 from lnoise.core.batch import Batch
+from lnoise.core.defaults import DEFAULT_ENCODER
 from lnoise.core.feed import Feed, require_batch_form, whole_batch_size
 from lnoise.core.lightning_internals import trainer_of
 from lnoise.core.task import Task, numbered_classes, other_classes
 from lnoise.errors import require
 from lnoise.methods import recipes
 from lnoise.networks.build import Ensemble, build_network, eager, set_mirroring
+from lnoise.networks.encoder import PHOTO_SIZE, Encoder, size_for
 from lnoise.networks.layout import prefer_channels_last, strides_over_one_pixel
 
 if TYPE_CHECKING:
@@ -24,13 +27,26 @@ AUTOCAST_TYPES = {"bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
 
 
 class Builder:
-    """The arguments are the method's own."""
+    """The arguments are the method's own.
 
-    def __init__(self, method: "Method", network: Any, pretrained: bool | None, num_classes: int | None) -> None:
+    Attributes:
+        encoder: The body of a frozen network.
+        cache_dir: Where the data keeps its cache, which features share.
+    """
+
+    def __init__(
+        self, method: "Method", network: Any, pretrained: bool | None, freeze: bool | None, num_classes: int | None
+    ) -> None:
+        if freeze:
+            require(pretrained is not False, "`freeze` needs a pretrained network, so leave `pretrained` out")
+            require(isinstance(network, str | None), "`freeze` takes a network by its timm or torchvision name")
         self.method = method
         self.task = Task(numbered_classes(num_classes or 0))
         self._given = network
+        self.encoder: Encoder | None = None
+        self.cache_dir: Path | None = None
         self._pretrained = pretrained
+        self._freeze = freeze
         self._has_layout = False
         self._needs_float32_on_cpu = False
 
@@ -38,15 +54,29 @@ class Builder:
     def is_built(self) -> bool:
         return hasattr(self.method, "network")
 
+    @property
+    def network_name(self) -> str | None:
+        """If it is a published model."""
+        named = self.task.default_network if self._given is None else self._given
+        return named if isinstance(named, str) else None
+
     def adopt(self, feed: Feed) -> None:
         """Take the classes and the view from the training data, and build the network for them."""
         self.task.adopt_classes(feed)
         if not self.is_built:
             self.task.is_photos = feed.is_photos
+            self.task.default_network = self._default_network(feed.is_photos)
+            size = size_for(feed, self.network_name or DEFAULT_ENCODER)
+            self.task.frozen_size = size if self._freezes(feed.is_photos) else None
         self.task.view = feed.view
         self.task.mirrors = feed.flip
         self.build()
         set_mirroring(self.method.network, feed.flip)
+
+    def keep_features_in(self, folder: Path | None) -> None:
+        self.cache_dir = folder
+        if self.encoder:
+            self.encoder.cache_dir = folder
 
     def restore(self, saved: Task) -> None:
         """Build the network for weights that are about to be loaded, and so without fetching published ones."""
@@ -60,6 +90,9 @@ class Builder:
         if self.is_built:
             return
         require(self.task.classes, "the model has no classes yet: fit it, load a checkpoint or pass num_classes")
+        if self.task.frozen_size or self._freeze:
+            self.task.frozen_size = self.task.frozen_size or PHOTO_SIZE
+            self.encoder = Encoder(self.network_name or DEFAULT_ENCODER, self.task.frozen_size, self.cache_dir)
         ready_made = self._given if isinstance(self._given, nn.Module) else None
         if ready_made is not None:
             # The user's module is the one that gets trained; a copy remembers how it started.
@@ -73,7 +106,7 @@ class Builder:
     def fresh_network(self, stage: int, with_weights: bool = True, first: nn.Module | None = None) -> nn.Module:
         """An untrained network, the same on every rank and different for each stage."""
         method = self.method
-        source = self._source(self.task.is_photos)
+        source = self._source(self.task.default_network)
         size = self.task.view.height if self.task.is_photos and self.task.view else None
         pretrained = self._starts_pretrained(source)
         members = [] if first is None else [first]
@@ -84,12 +117,20 @@ class Builder:
                 method.adapt_network(member)
         return members[0] if len(members) == 1 else Ensemble(members)
 
-    def _source(self, is_photos: bool) -> Any:
-        if self._given is not None:
-            return self._given
-        if is_photos:
-            return recipes.FINE_TUNING.network
-        return self.method.small_image_network or recipes.SMALL_IMAGES.network
+    def _freezes(self, is_photos: bool) -> bool:
+        if self._freeze is not None:
+            return self._freeze
+        has_chosen = self._given is not None or self._pretrained is False or self.method.optimisation.is_chosen
+        return is_photos and self.method.freezes_by_default and not has_chosen
+
+    def _default_network(self, is_photos: bool) -> str | None:
+        if self._freezes(is_photos) or (is_photos and self._freeze is False and self._pretrained is not False):
+            return DEFAULT_ENCODER
+        return recipes.FINE_TUNING.network if is_photos else None
+
+    def _source(self, default_network: str | None) -> Any:
+        choices = self.encoder, self._given, default_network, self.method.small_image_network
+        return next((choice for choice in choices if choice is not None), recipes.SMALL_IMAGES.network)
 
     def _starts_pretrained(self, source: Any) -> bool:
         if self._pretrained is not None:
@@ -100,27 +141,30 @@ class Builder:
     def is_pretrained(self) -> bool:
         described = self.method.hparams["network"]
         by_argument = isinstance(described, dict) and described["init_args"].get("pretrained")
-        return bool(by_argument) or self._starts_pretrained(self._source(self.task.is_photos))
+        return bool(by_argument or self.encoder) or self._starts_pretrained(self._source(self.task.default_network))
 
     @property
     def recipe(self) -> recipes.Recipe:
-        if self.is_pretrained:
-            return recipes.FINE_TUNING
         self.build()
-        return recipes.from_scratch(self.method.network)
+        if self.encoder:
+            return recipes.SOLVED if self.method.is_solved else recipes.FROZEN
+        return recipes.FINE_TUNING if self.is_pretrained else recipes.from_scratch(self.method.network)
 
     @cached_property
     def photo_size(self) -> int | None:
         """The side of the input that the network is made for, if it says."""
         if self.is_built:
             return getattr(self.method.members[0], "image_size", None)
+        source = self._source(self._default_network(True))
+        if self._freezes(True) or source == DEFAULT_ENCODER:
+            return PHOTO_SIZE
         with torch.random.fork_rng([]):
-            probe = build_network(self._source(True), 2, pretrained=False, with_weights=False, image_size=None)
+            probe = build_network(source, 2, pretrained=False, with_weights=False, image_size=None)
         return getattr(probe, "image_size", None)
 
     def choose_layout(self, images: Tensor) -> None:
         """From the first images that the network is given."""
-        if self._has_layout:
+        if self._has_layout or self.encoder:
             return
         example = self.as_input(images[:1])
         outputs = prefer_channels_last(self.method.network, example).shape[1:]

@@ -109,6 +109,7 @@ class Fitting:
 
     def start(self) -> None:
         self.follow_network()
+        self.method.embedding.replace_images()
         self._seed_next_epoch()
         if self.method.device.type == "cpu":
             hardware.keep_freed_memory()
@@ -131,6 +132,7 @@ class Fitting:
         else:
             method.builder.restart(method.stage)
             method.trainer.strategy.setup_optimizers(method.trainer)
+        method.embedding.standardise()
         method.sample_record.begin_stage(method.num_classes)
         with method.bank.starting_stage():
             method.on_stage_start()

@@ -23,6 +23,7 @@ from lnoise.core import ranks, seeds
 from lnoise.core.bank import Bank
 from lnoise.core.batch import Batch
 from lnoise.core.feed import Feed
+from lnoise.core.lightning_internals import datamodule_of
 from lnoise.core.timeline import Timeline
 from lnoise.core.view import View
 from lnoise.detection.health import Health
@@ -30,6 +31,7 @@ from lnoise.detection.verdicts import from_beliefs, suspicion
 from lnoise.errors import require_range
 from lnoise.methods.base import saving
 from lnoise.methods.base.builder import Builder
+from lnoise.methods.base.embedding import Embedding
 from lnoise.methods.base.evaluation import Evaluation
 from lnoise.methods.base.fitting import Fitting
 from lnoise.methods.base.optimisation import Optimisation
@@ -50,10 +52,12 @@ class Method(LightningModule, ABC):
         optimizer: Any optimiser class, such as SGD. By default Adam; Muon for FastCNN; AdamW for fine-tuning.
         lr_scheduler: Any scheduler class. By default LinearDecay; LinearToZero for FastCNN; WarmCosine for fine-tuning.
         network: CNN7, FastCNN, a timm name such as resnet18, torchvision/NAME, or a class or function that takes the
-            class count. From Python, also a ready-made module. It gets pixels in [0, 1]. By default a pretrained
-            ConvNeXt-Atto for photos; for small images FastCNN in Triage, and CNN7 in the other methods.
+            class count. From Python, also a ready-made module. It gets pixels in [0, 1]. In Triage, by default frozen
+            SigLIP 2 for photos and FastCNN for small images; in the others a pretrained ConvNeXt-Atto, and CNN7.
         pretrained: Whether a network given by name starts from published weights, and so is fine-tuned. By default it
             does on photos, and where the name has a weights tag, as resnet18.a1_in1k has.
+        freeze: True trains only a last layer on a pretrained network's features, and false all of it. With either,
+            the default network for photos is SigLIP 2.
         num_classes: The number of classes. By default it comes from the data.
         balance: Weigh each image by the inverse of its class's size, so that every class counts alike.
     """
@@ -63,6 +67,8 @@ class Method(LightningModule, ABC):
     network_count = 1
     # The default network for small images, in place of the recipe's.
     small_image_network: type[nn.Module] | None = None
+    # Whether, on photos, the network is frozen unless the user has chosen one or an optimiser.
+    freezes_by_default = False
     # The method that this one equals in its first phase, and whose checkpoints it can resume from.
     continues: str | None = None
     # Whether `step` does the same throughout an epoch, writes the bank in place and never waits for the device. On a
@@ -76,6 +82,7 @@ class Method(LightningModule, ABC):
         *,
         network: NetworkCallable | str | None = None,
         pretrained: bool | None = None,
+        freeze: bool | None = None,
         num_classes: int | None = None,
         balance: bool = False,
     ) -> None:
@@ -97,7 +104,8 @@ class Method(LightningModule, ABC):
         self.health: Health | None = None
         self.caution: str | None = None
 
-        self.builder = Builder(self, network, pretrained, num_classes)
+        self.builder = Builder(self, network, pretrained, freeze, num_classes)
+        self.embedding = Embedding(self)
         self.optimisation = Optimisation(self, optimizer, lr_scheduler)
         self.sample_record = SampleRecord(self.bank)
         self.fitting = Fitting(self)
@@ -137,6 +145,11 @@ class Method(LightningModule, ABC):
 
     def on_stage_end(self) -> None:
         """Take what is needed from a stage's trained network."""
+
+    @property
+    def is_solved(self) -> bool:
+        """Whether the weights are worked out at the start, calibrated, and only scored by the steps."""
+        return False
 
     def is_starved(self) -> bool:
         """Whether the selection has left nothing to learn from."""
@@ -269,12 +282,14 @@ class Method(LightningModule, ABC):
 
     def setup(self, stage: str) -> None:
         ranks.follow(self.trainer)
+        self.builder.keep_features_in(getattr(datamodule_of(self.trainer), "cache_dir", None))
         if stage == "fit":
             self.fitting.setup()
         else:
             self.evaluation.setup(stage)
 
     def teardown(self, stage: str) -> None:
+        self.embedding.restore_images()
         self.fitting.follow_network()
 
     def on_fit_start(self) -> None:
@@ -286,7 +301,8 @@ class Method(LightningModule, ABC):
 
     def training_step(self, batch: Any, batch_idx: int) -> Tensor:
         self.fitting.begin_step(batch_idx)
-        return self.fitting.loss(self.builder.whole_batch(batch, self.trainer.train_dataloader, batch_idx))
+        whole = self.builder.whole_batch(batch, self.trainer.train_dataloader, batch_idx)
+        return self.fitting.loss(self.embedding.with_features(whole))
 
     def on_before_optimizer_step(self, optimizer: Optimizer) -> None:
         self.optimisation.spare_idle_networks()

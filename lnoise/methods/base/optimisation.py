@@ -34,11 +34,16 @@ class Optimisation:
         self._lr_scheduler = lr_scheduler
         self._active: set[nn.Module] = set()
 
+    @property
+    def is_chosen(self) -> bool:
+        """Whether the user has named an optimiser or a schedule."""
+        return self._optimizer is not None or self._lr_scheduler is not None
+
     def configure(self) -> Any:
         """What `configure_optimizers` returns."""
         method = self.method
         make = specs.factory(self._optimizer, "optimizer", specs.subclass_of(Optimizer))
-        optimizer = make(method.network.parameters()) if make else method.builder.recipe.optimizer(method.members)
+        optimizer = make(method.network.parameters()) if make else method.builder.recipe.optimizer(method)
         hardware.fuse(optimizer)
         scheduler = method.make_scheduler(optimizer)
         self.plateau = scheduler if isinstance(scheduler, ReduceLROnPlateau) else None

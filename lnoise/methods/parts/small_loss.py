@@ -15,7 +15,7 @@ from lnoise.functional.losses import sample_losses
 from lnoise.functional.schedules import default_ramp_epochs, linear_drop_rate
 from lnoise.functional.selection import masked_mean, small_loss
 from lnoise.methods.base import Method
-from lnoise.networks.encoder import Encoder
+from lnoise.networks.class_names import name_features
 from lnoise.storage.checkpoint import SavedRun
 
 
@@ -80,10 +80,11 @@ class NeedsRate(Method):
     def _share_that_an_audit_flags(self) -> float:
         feed = self.feed
         require_sortable(len(feed.index), self.num_classes)
-        show_progress = self.trainer.progress_bar_callback is not None and self.trainer.is_global_zero
-        features = Encoder(device=self.device).features(feed, show_progress)
+        encoder = self.embedding.encoder()
+        features = self.embedding.features(encoder, feed)
         labels = feed.labels[feed.index].cpu()
-        return float(is_flagged(sort_samples(features, labels, self.num_classes), labels).float().mean())
+        names = name_features(encoder, self.classes, None, self.device)
+        return float(is_flagged(sort_samples(features, labels, self.num_classes, names=names), labels).float().mean())
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)
