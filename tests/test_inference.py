@@ -76,11 +76,14 @@ def test_the_training_images_are_not_passed_off_as_a_test_set(paths):
 def test_embed_gives_the_audits_features(encoded):
     scraped_folder("photos")
     Path("photos/blue/0_empty.jpg").touch()
-    table = lnoise.audit("photos").sort_values("index", ignore_index=True)
-    features = lnoise.embed("photos")
+    # An encoder that reads no text, since features come without the classes' names.
+    table = lnoise.audit("photos", encoder="test_vit").sort_values("index", ignore_index=True)
+    features = lnoise.embed("photos", encoder="test_vit")
     assert sum(encoded) == 90
     assert np.isnan(features).any(1).tolist() == (table["verdict"] == "unreadable").tolist()
     again = lnoise.audit({"features": features[1:], "labels": table["given_label"][1:]}).sort_values("index")
     assert again["score"].tolist() == table["score"][1:].tolist()
-    assert lnoise.embed("photos/red").shape == (30, 48)
-    assert np.array_equal(lnoise.embed([f"photos/{path}" for path in table["path"][1:4]]), features[1:4])
+    assert lnoise.embed("photos/red", encoder="test_vit").shape == (30, 48)
+    assert np.array_equal(
+        lnoise.embed([f"photos/{path}" for path in table["path"][1:4]], encoder="test_vit"), features[1:4]
+    )

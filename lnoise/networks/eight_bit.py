@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-INPUT_LEVELS = 127
+# One short of the most, which leaves room for bf16's rounding.
+INPUT_LEVELS = 126
 # With a bit more, a CPU without VNNI would overflow as it sums a pair of products.
 WEIGHT_LEVELS = 63
 # The quick kernel takes inputs without a sign.
@@ -22,12 +23,13 @@ class EightBitLinear(nn.Module):
         self.bias = layer.bias.detach()
 
     def forward(self, tokens: Tensor) -> Tensor:
-        scales = _scales(tokens, INPUT_LEVELS)
-        levels = torch.addcdiv(torch.tensor(ZERO + 0.5), tokens, scales).to(torch.uint8)
+        scales = _scales(tokens, INPUT_LEVELS).to(tokens.dtype)
+        # Through int8, since PyTorch converts to that six times as quickly. The sum wraps round.
+        levels = (tokens / scales).round_().to(torch.int8).view(torch.uint8).add_(ZERO)
         product = torch.ops.onednn.qlinear_pointwise(
             levels, 1.0, ZERO, self.packed, self.scales, self.zeros, None, 1.0, 0, tokens.dtype, "none", [], ""
         )
-        return torch.addcmul(self.bias, product, scales.to(tokens.dtype))
+        return torch.addcmul(self.bias, product, scales)
 
 
 def _scales(rows: Tensor, levels: int) -> Tensor:

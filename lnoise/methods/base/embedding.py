@@ -59,6 +59,7 @@ class Embedding:
         return replace(batch, images=self.method.builder.as_input(feed.read(ranks.own(batch.index))))
 
     def standardise(self) -> None:
-        for member in self.method.members:
+        method = self.method
+        for member in method.members if method.builder.encoder else ():
             if isinstance(member, Frozen):
-                member.standardise_by(self.method.feed.read(self.method.feed.index))
+                member.standardise_by(method.feed.read(method.feed.index))

@@ -101,7 +101,7 @@ class FirstAudit:
         validation = method.fitting.validation_feed
         if validation is None or "first_head" not in self.bank or method.is_solved:
             return
-        start = method.builder.fresh_network(method.stage).to(next(method.network.parameters()))
+        start = method.builder.fresh_network(method.stage).to(method.device, method.dtype)
         if isinstance(start, Frozen):
             start.standardise_by(method.feed.read(method.feed.index))
         _set_head(start, self.bank["first_head"])
