@@ -2,10 +2,13 @@
 
 python -m experiments.benchmarks.audit quality --root data
 
-The last 10,000 CIFAR-10 images are for development, and `quality` scores none of them.
+The last 10,000 CIFAR-10 images are for development, and `quality` scores none of them. `people` needs two more
+files in `root`: duplicates_cifar10.csv from github.com/cvjena/cifair, and cifar10_mturk.json from
+github.com/cleanlab/label-errors.
 """
 
 import argparse
+import json
 import multiprocessing
 import resource
 import tempfile
@@ -16,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, roc_auc_score
@@ -25,6 +29,7 @@ import lnoise
 from lnoise.auditing.run import default_device
 from lnoise.core.defaults import DEFAULT_ENCODER
 from lnoise.detection.sorting import sort_samples
+from lnoise.networks.class_names import name_features
 from lnoise.networks.encoder import SMALL_IMAGE_SIZE, Encoder
 from lnoise.storage.npz import read_npz
 
@@ -51,6 +56,14 @@ def cifar(root: Path, name: str, rows: slice) -> tuple[np.ndarray, np.ndarray]:
     getattr(lnoise, name.upper())(root).setup()
     arrays = read_npz(root / name / "train.npz")
     return arrays["images"][rows], arrays["labels"][rows]
+
+
+def names_of(root: Path, count: int) -> torch.Tensor:
+    """The features of the names of a case's `count` classes."""
+    known = read_npz(root / ("cifar100" if count == 100 else "cifar10") / "test.npz")["classes"].tolist()
+    names = name_features(DEFAULT, ["cat", "dog"] if count == 2 else known, None, default_device())
+    assert names is not None
+    return names
 
 
 def human_labels(root: Path, kind: Any) -> np.ndarray:
@@ -122,9 +135,10 @@ def quality(options: argparse.Namespace) -> None:
     for name, (features, given, truth) in cases(options.root):
         is_open = bool((truth < 0).any())
         wrong = (given != truth)[:SCORED]
-        posterior = sort_samples(torch.from_numpy(features), torch.from_numpy(given), int(given.max()) + 1)
-        suspicion = 1 - posterior[range(len(given)), given].numpy()
-        outside = posterior[:, -1].numpy()
+        names = names_of(options.root, int(given.max()) + 1)
+        beliefs = sort_samples(torch.from_numpy(features), torch.from_numpy(given), len(names), names=names).beliefs
+        suspicion = beliefs.wrong.numpy()
+        outside = beliefs.chances[:, -1].numpy()
         ours = {"flagged": suspicion > 0.5, "score": suspicion, "outside": outside}
         theirs = by_cleanlab(features, given, is_open)
         theirs["flagged"] |= theirs.get("outlier", False)
@@ -205,12 +219,46 @@ def encoders(options: argparse.Namespace) -> None:
         print(f"| `{name}` | {size} | {rate:.0f} | {f1:.3f} | {auroc:.3f} |", flush=True)
 
 
+def people(options: argparse.Namespace) -> None:
+    """Against people's judgements of CIFAR-10's test set: ciFAIR's duplicates, and Northcutt et al.'s wrong labels."""
+    with tempfile.TemporaryDirectory() as out:
+        start = time.process_time()
+        lnoise.audit(lnoise.CIFAR10(options.root, val_fraction=0), out)
+        print(f"The audit took {time.process_time() - start:.0f} CPU seconds.")
+        copies, ranked = (pd.read_csv(Path(out, f"{name}.csv")) for name in ("duplicates", "held_out_issues"))
+    leaks = copies[(copies["split"] == "test") & copies["reason"].str.contains("splits")]["index"]
+    known = set(pd.read_csv(options.root / "duplicates_cifar10.csv")["TestID"])
+    print(
+        f"{len(leaks)} test images have a copy in the training set; {leaks.isin(known).sum()} of ciFAIR's {len(known)}."
+    )
+    judged = json.loads((options.root / "cifar10_mturk.json").read_bytes())
+    wrong = [row["id"] for row in judged if row["mturk"]["given"] < 3]
+    first = ranked["index"][: len(judged)]
+    print(f"{first.isin(wrong).sum()} of the {len(wrong)} confirmed errors are among the first {len(first)}.")
+
+
+def at_scale(options: argparse.Namespace) -> None:
+    """Drawn features of 1,000 classes, with a fifth of the labels flipped."""
+    generator = torch.Generator().manual_seed(0)
+    centres = torch.randn(1000, DEFAULT.width, generator=generator)
+    truth = torch.randint(1000, (options.samples,), generator=generator)
+    features = torch.empty(len(truth), DEFAULT.width).normal_(0, 4, generator=generator)
+    for rows in torch.arange(len(truth)).split(10_000):
+        features[rows] += centres[truth[rows]]
+    given = truth.where(torch.rand(len(truth), generator=generator) > 0.2, truth.roll(1))
+    start = time.process_time()
+    table = lnoise.audit({"features": features.numpy(), "labels": given.numpy()}).sort_values("index")
+    seconds, peak = time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    print(f"{seconds:.0f} CPU seconds, {peak:.1f} GB, F1 {f1_score(given != truth, table['verdict'] != 'clean'):.3f}")
+
+
 def main() -> None:
-    tables = {"quality": quality, "probabilities": probabilities, "speed": speed, "encoders": encoders}
+    tables = {table.__name__: table for table in (quality, probabilities, speed, encoders, people, at_scale)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", choices=tables)
     parser.add_argument("--root", type=Path, default=Path("data"))
     parser.add_argument("--copies", type=int, nargs="+", default=[1, 10], help="For speed: the sizes, in 50,000s.")
+    parser.add_argument("--samples", type=int, default=2_400_000, help="For at_scale.")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     tables[options.table](options)

@@ -134,7 +134,8 @@ def compared(options: argparse.Namespace, make: Data, methods: dict[str, Callabl
 
 EFFORTS: dict[str, Callable[[], Any]] = {
     "frozen": lambda: lnoise.Triage(),
-    "small": lambda: lnoise.Triage(network=FINE_TUNING.network),
+    "pico": lambda: lnoise.Triage(network="convnext_pico.d1_in1k"),
+    "atto": lambda: lnoise.Triage(network=FINE_TUNING.network),
     "untaught": lambda: lnoise.Triage(network=FINE_TUNING.network, teacher=False),
     "fine-tuned": lambda: lnoise.Triage(freeze=False),
 }

@@ -9,15 +9,15 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from lnoise.auditing.held_out import judge_held_out
 from lnoise.auditing.inputs import Features, is_arrays, open_arrays, open_images
 from lnoise.auditing.probabilities import loaded, probabilities_of
 from lnoise.core import ranks
 from lnoise.core.defaults import DEFAULT_ENCODER
 from lnoise.core.feed import Feed, Labelled
 from lnoise.detection.duplicates import Duplicates, find_duplicates
-from lnoise.detection.neighbours import nearest
+from lnoise.detection.judgement import judge
 from lnoise.detection.sorting import require_sortable, sort_by_probabilities, sort_samples
-from lnoise.detection.verdicts import from_posterior
 from lnoise.errors import require
 from lnoise.networks.class_names import name_features
 from lnoise.networks.encoder import PHOTO_SIZE, Encoder, encoder_for
@@ -84,21 +84,26 @@ def audit(
     require(embedder or not descriptions, "`descriptions` need images, not features or probabilities")
     names = name_features(embedder, samples.classes, descriptions, place) if embedder else None
 
+    parts = list(samples.parts.values())
+    duplicates, held_out = Duplicates(), {}
     if isinstance(samples.train, Features) and samples.train.features is None:
         assert probabilities is not None
-        truth = sort_by_probabilities(probabilities, labels)
-        duplicates = Duplicates()
+        found = sort_by_probabilities(probabilities, labels)
     else:
         with ranks.alone():
-            features = torch.cat([_features(part, embedder, place, show_progress) for part in samples.parts.values()])
-            other_features = [_features(part, embedder, place, show_progress) for part in samples.others.values()]
-        neighbours = nearest(features)
-        truth = sort_samples(features, labels, len(samples.classes), neighbours, probabilities, names)
-        duplicates = find_duplicates(samples, features, neighbours.originals, other_features)
+            own = [_features(part, embedder, place, show_progress) for part in parts]
+            others = [_features(part, embedder, place, show_progress) for part in samples.others.values()]
+        # One part may be too large to copy.
+        features = own[0] if len(own) == 1 else torch.cat(own)
+        found = sort_samples(features, labels, len(samples.classes), probabilities, names)
+        assert found.neighbours is not None
+        duplicates = find_duplicates(samples, [features, *others], found.neighbours)
+        held_out = judge_held_out(samples, others, features, found, names)
 
-    results = Results(samples, from_posterior(truth, labels, samples.classes), duplicates)
+    judged, findings = judge(found, parts, samples.classes)
+    results = Results(samples, judged, duplicates, held_out)
     used = embedder and {"name": embedder.name, "image_size": embedder.size}
-    summary = results.summary("audit", {"encoder": used, "samples": len(labels)})
+    summary = results.summary("audit", {"encoder": used, "samples": len(labels), **findings})
     if out is not None:
         folder = run_folder.claim(Path(out), marker="label_issues.csv")
         results.write(folder, summary)

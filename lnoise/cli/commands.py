@@ -51,18 +51,14 @@ def _audit(arguments: list[str]) -> None:
     add("--device", help="Such as cpu or cuda:1. By default a GPU if there is one.")
     options = vars(parser.parse_args(arguments))
     with heavy_imports():
+        from lnoise.auditing.account import in_words
         from lnoise.auditing.inputs import is_arrays
         from lnoise.auditing.run import audit
 
         if not is_arrays(options["path"]):
             import lnoise.data  # noqa: F401
     table = audit(**options)
-    summary = table.attrs["summary"]
-    noise, mislabeled, outside = (summary[f"estimated_{kind}_rate"] for kind in ("noise", "mislabeled", "out_of_set"))
-    print(
-        f"Estimated noise rate {noise:.1%} of {summary['samples']:,} images: {mislabeled:.1%} mislabeled, "
-        f"{outside:.1%} out of set. See {Path(table.attrs['folder'], 'report.html')}"
-    )
+    print(in_words(table.attrs["summary"], Path(table.attrs["folder"])))
 
 
 def _export(arguments: list[str]) -> None:

@@ -131,6 +131,10 @@ class Feed(Labelled, ABC):
         read = threads.map_ahead if ahead and self.is_photos else map
         return zip(parts, read(self.read, [ranks.own(part) for part in parts]), strict=True)
 
+    def short_sides(self, index: Tensor) -> Tensor:
+        """N, on the CPU: of the images as they are kept, which is never larger than they came."""
+        return torch.full(index.shape, float(min(self.view.size)))
+
     def picture(self, position: int) -> Image.Image:
         """One image of the input, to look at."""
         pixels = (self.pixels(torch.tensor([position]))[0].clamp(0, 1) * 255).byte().cpu().numpy()

@@ -25,6 +25,7 @@ class Images(ABC):
         unreadable: The reason for each position whose image cannot be used.
         is_slow: Whether reading takes long enough to be worth doing a batch ahead.
         root: The folder that paths start from, where the images are files.
+        sizes: N x 2 widths and heights, where they differ from the view's.
     """
 
     view: View
@@ -32,6 +33,7 @@ class Images(ABC):
     device = torch.device("cpu")
     is_slow = False
     root: Path | None = None
+    sizes: Tensor | None = None
 
     @abstractmethod
     def __len__(self) -> int: ...

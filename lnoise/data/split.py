@@ -85,6 +85,10 @@ class Split(Feed, Dataset[tuple[Tensor, int, int]]):
             self._draws = {key: value for key, value in self._draws.items() if key[0] == draw[0]} | {draw: table}
         return table
 
+    def short_sides(self, index: Tensor) -> Tensor:
+        sizes = self.images.sizes
+        return super().short_sides(index) if sizes is None else sizes[index].amin(1)
+
     def picture(self, position: int) -> Image.Image:
         return self.images.picture(position)
 

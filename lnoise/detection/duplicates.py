@@ -1,4 +1,4 @@
-"""The near-duplicates that matter: those with different labels, and those in more than one split."""
+"""The table of duplicates, and what follows from it for a cleaned list."""
 
 from dataclasses import dataclass, field
 
@@ -7,12 +7,14 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from lnoise.core.feed import Labelled
+from lnoise.core.feed import Feed, Labelled
 from lnoise.core.samples import Samples
-from lnoise.detection.neighbours import nearest
+from lnoise.detection.copies import pictures
+from lnoise.detection.neighbours import Neighbours, nearest
+from lnoise.detection.points import Points
 
 COLUMNS = ["group", "reason", "split", "index", "path", "label"]
-REASONS = np.array(["", "different labels", "several splits", "several splits and different labels"])
+REASONS = np.array(["copies", "different labels", "several splits", "several splits and different labels"])
 
 
 @dataclass
@@ -20,8 +22,8 @@ class Duplicates:
     """What a search for them has found.
 
     Attributes:
-        conflicts: A row for each image of a group that matters.
-        groups: For each position in the training input, the first that shows the same picture. None without copies.
+        conflicts: A row for each image that has a duplicate, those with different labels or splits first.
+        groups: For each position in the training input, a number that its duplicates share. None without any.
     """
 
     conflicts: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=COLUMNS))
@@ -34,33 +36,44 @@ class Duplicates:
         elsewhere = rows.loc[rows["split"] != "train", "group"]
         return rows.loc[rows["group"].isin(elsewhere) & (rows["split"] == "train"), "index"].to_numpy()
 
+    @property
+    def spare(self) -> np.ndarray:
+        """The positions of the training images that repeat another of those with the same label."""
+        rows = self.conflicts[self.conflicts["split"] == "train"].sort_values(["path", "index"])
+        return rows.loc[rows.duplicated(["group", "label"]), "index"].to_numpy()
+
     def counts(self) -> dict[str, int]:
         """The number of groups for each reason."""
         return self.conflicts.drop_duplicates("group")["reason"].value_counts().to_dict()
 
 
-def find_duplicates(
-    samples: Samples[Labelled], features: Tensor, originals: Tensor, other_features: list[Tensor]
-) -> Duplicates:
-    """From the N x D `features` of the training input, its N `originals` (see `Neighbours`), and the other sets'."""
-    # A search of its own, since the other sets' images must not be among the neighbours that judge a label.
-    across = nearest(torch.cat([features, *other_features]), 10).originals if other_features else originals
+def find_duplicates(samples: Samples[Labelled], features: list[Tensor], neighbours: Neighbours) -> Duplicates:
+    """From the N x D `features` of the training input and of each other set, and the former's `neighbours`."""
     rows = pd.concat([samples.rows.assign(split="train"), *samples.other_rows.values()], ignore_index=True)
-    return Duplicates(_conflicts(rows, across.numpy()), _groups(samples, originals.numpy()))
+    if samples.others:
+        # A search of its own, since the other sets' images must not be among the neighbours that judge a label.
+        points = Points(torch.cat(features), torch.zeros(len(rows), dtype=torch.long))
+        neighbours = nearest(points).in_input_order(points)
+    parts = [*samples.parts.values(), *samples.others.values()]
+    feeds = [part for part in parts if isinstance(part, Feed)]
+    numbers = (pictures(feeds, neighbours) if feeds else neighbours.originals).numpy()
+    return Duplicates(_conflicts(rows, numbers), _groups(samples, numbers[: len(samples.rows)]))
 
 
-def _conflicts(rows: pd.DataFrame, originals: np.ndarray) -> pd.DataFrame:
-    rows = rows.assign(group=originals)
+def _conflicts(rows: pd.DataFrame, numbers: np.ndarray) -> pd.DataFrame:
+    rows = rows.assign(group=numbers)
     rows = rows[rows.duplicated("group", keep=False)]
     labels, splits = (rows.groupby("group")[column].transform("nunique") > 1 for column in ("label", "split"))
-    rows = rows.assign(reason=REASONS[labels + 2 * splits.astype(int)])[labels | splits]
+    rows = rows.assign(reason=REASONS[labels + 2 * splits.astype(int)])
+    rows = rows.iloc[np.argsort(~(labels | splits).to_numpy(), kind="stable")]
     return rows.assign(group=pd.factorize(rows["group"])[0]).sort_values("group", kind="stable")[COLUMNS]
 
 
-def _groups(samples: Samples[Labelled], originals: np.ndarray) -> np.ndarray | None:
-    if (originals == np.arange(len(originals))).all():
-        return None
+def _groups(samples: Samples[Labelled], numbers: np.ndarray) -> np.ndarray | None:
     positions = samples.rows["index"].to_numpy()
+    firsts = pd.Series(positions).groupby(numbers).transform("min").to_numpy()
+    if (firsts == positions).all():
+        return None
     groups = np.arange(len(samples.train.labels))
-    groups[positions] = positions[originals]
+    groups[positions] = firsts
     return groups

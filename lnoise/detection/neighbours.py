@@ -5,10 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
 from usearch.index import Index
 
-from lnoise.detection.minimise import evenly
+from lnoise.detection.points import Points, in_parts, parts
 
 NEIGHBOURS = 30
 SEARCH_DIMENSIONS = 192
@@ -26,46 +25,42 @@ class Neighbours(NamedTuple):
     cosines: Tensor
     originals: Tensor
 
+    def closest(self, count: int) -> "Neighbours":
+        return Neighbours(self.rows[:, :count], self.cosines[:, :count], self.originals)
 
-def centred(features: Tensor, max_dimensions: int) -> Tensor:
-    """N x D as unit vectors about the mean direction, on the leading principal axes if D is too large."""
-    points = normalize(features)
-    points -= points.mean(0)
-    if points.shape[1] > max_dimensions:
-        sample = points[evenly(len(points), 20_000)]
-        if len(sample) < sample.shape[1]:
-            points = points @ torch.linalg.svd(sample, full_matrices=False).Vh[:max_dimensions].T
-        else:
-            points = points @ torch.linalg.eigh(sample.T @ sample).eigenvectors[:, -max_dimensions:]
-    return normalize(points)
+    def in_input_order(self, points: Points) -> "Neighbours":
+        order, places = points.order, points.places
+        return Neighbours(order[self.rows[places]], self.cosines[places], order[self.originals[places]])
 
 
-def nearest(features: Tensor, count: int = NEIGHBOURS) -> Neighbours:
-    """Of N x D features. Approximate, by a navigable graph on 8-bit vectors, so the time grows about linearly."""
-    points = centred(features, SEARCH_DIMENSIONS).numpy()
-    count = min(count, len(features) - 1)
-    own = torch.arange(len(points))
-    index = Index(ndim=points.shape[1], metric="cos", dtype="i8", expansion_add=48, expansion_search=48)
-    # On one thread the graph is the same in every run. Input sorted by class would leave it badly linked.
-    order = evenly(len(points), len(points)).numpy()
-    index.add(order, points[order], threads=1)
+def nearest(points: Points) -> Neighbours:
+    """Approximate, by a navigable graph on 8-bit vectors, so the time grows about linearly."""
+    centred = points.centred(SEARCH_DIMENSIONS)
+    size = len(points)
+    count = min(NEIGHBOURS, size - 1)
+    own = torch.arange(size)
+    index = Index(ndim=centred(own[:1]).shape[1], metric="cos", dtype="i8", expansion_add=48, expansion_search=48)
+    for part in parts(size):
+        # On one thread the graph is the same in every run.
+        index.add(part.numpy(), centred(part).numpy(), threads=1)
 
     def search(queries: Tensor) -> tuple[Tensor, Tensor]:
         # A single query would come back in another form.
         asked = np.append(queries.numpy(), 0)
-        found: Any = index.search(points[asked], count + 1, threads=torch.get_num_threads())
+        vectors = centred(torch.from_numpy(asked)).numpy()
+        found: Any = index.search(vectors, count + 1, threads=torch.get_num_threads())
         missing = (np.arange(count + 1) >= found.counts[:, None]) | (found.keys == asked[:, None])
         cosines = torch.from_numpy(np.where(missing, -1, 1 - found.distances))
-        rows = torch.from_numpy(np.where(missing, (asked[:, None] + 1) % len(points), found.keys.astype(np.int64)))
+        rows = torch.from_numpy(np.where(missing, (asked[:, None] + 1) % size, found.keys.astype(np.int64)))
         places = cosines.argsort(dim=1, descending=True, stable=True)[:-1, :count]
         return rows.gather(1, places), cosines.gather(1, places)
 
-    rows, cosines = search(own)
+    rows, cosines = in_parts(search, size)
     originals = _originals(rows, 1 - cosines)
     is_copy = originals != own
     if len(crowded := own[~is_copy & (is_copy[rows].sum(1) > count // 4)]):
         index.remove(own[is_copy].numpy())
-        rows[crowded], cosines[crowded] = search(crowded)
+        rows[crowded], cosines[crowded] = in_parts(lambda part: search(crowded[part]), len(crowded))
     return Neighbours(rows, cosines, originals)
 
 

@@ -3,13 +3,14 @@
 Each sample's score comes from the other samples alone, so the scores show how far either source can be trusted.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
 from lnoise.detection.minimise import evenly, minimise
+from lnoise.detection.points import Rows, in_parts, parts
 
 PENALTIES = (0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
 MAX_FITTED = 10_000
@@ -27,25 +28,52 @@ class Probe(NamedTuple):
     scores: Tensor
 
 
-def ridge(points: Tensor, targets: Tensor, say: Tensor) -> Probe:
+class Ridge:
     """Regression of N x C `targets` on N x D `points`, weighted by `say`. Leaving a sample out has a closed form."""
-    points = pad(points, (0, 1), value=1.0)
-    strengths, axes = torch.linalg.eigh((points * say[:, None]).T @ points)
-    points = points @ axes
-    totals = (points * say[:, None]).T @ targets
 
-    def left_out(penalty: float, rows: Tensor | slice) -> Probe:
-        inverse = 1 / (strengths.clamp(min=0) + penalty)
-        leverage = (say[rows] * (points[rows].square() @ inverse))[:, None]
-        weights = totals * inverse[:, None]
-        scores = (points[rows] @ weights).addcmul_(leverage, targets[rows], value=-1)
-        return Probe(axes @ weights, scores.div_(1 - leverage))
+    def __init__(self, points: Rows, targets: Rows, say: Tensor) -> None:
+        self._points, self._targets, self._say = points, targets, say
+        products: Any = 0
+        for rows in parts(len(say)):
+            padded = pad(points(rows), (0, 1), value=1.0)
+            products += (padded * say[rows, None]).T @ torch.cat([padded, targets(rows)], 1)
+        self._strengths, self._axes = torch.linalg.eigh(products[:, : len(products)])
+        self._totals = self._axes.T @ products[:, len(products) :]
+        tried = evenly(len(say), MAX_FITTED)
+        turned, wanted = self._turned(tried), targets(tried)
 
-    def error(penalty: float) -> float:
-        return float(say[tried] @ (left_out(penalty, tried).scores - targets[tried]).square().sum(1))
+        def error(penalty: float) -> float:
+            return float(say[tried] @ self._misses(turned, wanted, say[tried], penalty).square().sum(1))
 
-    tried = evenly(len(points), MAX_FITTED)
-    return left_out(min(PENALTIES, key=error), slice(None))
+        self._penalty = min(PENALTIES, key=error)
+
+    def _turned(self, rows: Tensor) -> Tensor:
+        return pad(self._points(rows), (0, 1), value=1.0) @ self._axes
+
+    def _inverse(self, penalty: float) -> Tensor:
+        return 1 / (self._strengths.clamp(min=0) + penalty)
+
+    def _misses(self, turned: Tensor, wanted: Tensor, say: Tensor, penalty: float) -> Tensor:
+        """How far each sample's targets are above what the others predict for it."""
+        inverse = self._inverse(penalty)
+        leverage = say * (turned.square() @ inverse)
+        return torch.addmm(wanted, turned, self._totals * inverse[:, None], alpha=-1).div_(1 - leverage[:, None])
+
+    @property
+    def weights(self) -> Tensor:
+        """(D + 1) x C, with the bias last."""
+        return self._axes @ (self._totals * self._inverse(self._penalty)[:, None])
+
+    def held_out(self, rows: Tensor, left_out: Tensor) -> Tensor:
+        """The scores of each of `rows`, from a regression without the matching sample of `left_out`."""
+        turned, wanted, say = self._turned(left_out), self._targets(left_out), self._say[left_out]
+        misses = self._misses(turned, wanted, say, self._penalty)
+        scores = wanted - misses
+        other = rows != left_out
+        scaled = self._turned(rows[other]) * self._inverse(self._penalty)
+        influence = say[other] * (scaled * turned[other]).sum(1)
+        scores[other] = scaled @ self._totals - influence[:, None] * misses[other]
+        return scores
 
 
 def weigh(sources: list[Tensor], labels: Tensor, say: Tensor, flips: Tensor) -> tuple[Tensor, Tensor]:
@@ -88,12 +116,13 @@ def classifier(features: Tensor, labels: Tensor, truth: Tensor, names: Tensor | 
     points = (features - centre) / spread
     say = truth.sum(1)
     targets = truth / say[:, None].clamp(min=1e-6)
-    sources = [ridge(points, targets, say)]
+    ridge = Ridge(points.__getitem__, targets.__getitem__, say)
+    sources = [Probe(ridge.weights, in_parts(lambda rows: ridge.held_out(rows, rows), len(say)))]
     if names is not None:
         sources.append(Probe(pad(names.T, (0, 0, 0, 1)), points @ names.T))
     # By the given labels, since `truth` came from like scores, and would flatter them.
     counts = torch.eye(truth.shape[1]).index_add_(1, labels, truth.T)
     shares, biases = weigh([source.scores for source in sources], labels, say, normalize(counts, p=1))
-    weights, scores = (torch.stack(parts, 2) @ shares for parts in zip(*sources, strict=True))
+    weights, scores = (torch.stack(each, 2) @ shares for each in zip(*sources, strict=True))
     slopes = weights[:-1] / spread
     return Probe(torch.cat([slopes, (weights[-1] + biases - centre @ slopes)[None]]), scores + biases)

@@ -4,7 +4,13 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
+from lnoise.detection.beliefs import Beliefs
+
 VERDICTS = ["clean", "mislabeled", "out_of_set", "suspect", "unreadable", "unjudged"]
+# A label is changed only if it is this likely to be wrong. Below 1 minus this, it is as surely right.
+STRONG_EVIDENCE = 0.95
+OFF_TOPIC = "off-topic"
+OTHER_CLASS = "looks like another class"
 
 
 def suspicion(beliefs: Tensor, labels: Tensor) -> Tensor:
@@ -34,28 +40,63 @@ def is_flagged(truth: Tensor, labels: Tensor) -> Tensor:
     return truth.gather(1, labels[:, None])[:, 0] < 0.5
 
 
-def from_posterior(truth: Tensor, labels: Tensor, classes: list[str]) -> pd.DataFrame:
-    """Rows from N x (C + 1): each sample's probability of each true class and, last, of none."""
-    rivals = truth[:, :-1].scatter(1, labels[:, None], 0)
-    outside = truth[:, -1]
-    flagged = is_flagged(truth, labels)
-    mislabeled = rivals.sum(1)
-    is_outside = flagged & (outside > mislabeled)
-    suggested = rivals.argmax(1).where(flagged, labels).masked_fill(is_outside, len(classes))
+def from_posterior(beliefs: Beliefs, classes: list[str], may_change: Tensor | None = None) -> pd.DataFrame:
+    """A flagged image is only `suspect` if the evidence is not strong, or its class is not one that `may_change`."""
+    labels = beliefs.classes[:, 0]
+    wrong = beliefs.wrong
+    flagged = wrong > 0.5
+    is_outside = flagged & (2 * beliefs.chances[:, -1] > wrong)
+    rivals = beliefs.classes[:, 1:].gather(1, beliefs.inside[:, 1:].argmax(1, keepdim=True))[:, 0]
+    suggested = rivals.where(flagged, labels).masked_fill(is_outside, len(classes))
+    is_strong = (wrong > STRONG_EVIDENCE) & (True if may_change is None else may_change[labels])
+    kinds = (flagged.long() + is_outside).masked_fill(flagged & ~is_strong, VERDICTS.index("suspect"))
     names = np.array([*classes, ""], dtype=object)
     return pd.DataFrame(
         {
             "given_label": names[labels.cpu().numpy()],
             "suggested_label": names[suggested.cpu().numpy()],
-            "verdict": np.array(VERDICTS)[(flagged.long() + is_outside).cpu().numpy()],
-            "score": (mislabeled + outside).clamp(max=1).cpu().numpy(),
+            "verdict": np.array(VERDICTS, dtype=object)[kinds.cpu().numpy()],
+            "score": wrong.cpu().numpy(),
         }
     )
 
 
-def withheld(judged: pd.DataFrame) -> pd.DataFrame:
-    """The rows of a model that cannot be believed: every image keeps its label."""
-    return judged.assign(suggested_label=judged["given_label"], verdict="unjudged", score=0.5)
+def explained(judged: pd.DataFrame) -> pd.DataFrame:
+    """With a `reason` for each flag, unless it has those."""
+    if "reason" in judged:
+        return judged
+    suggested = judged["suggested_label"]
+    causes = [suggested == "", suggested != judged["given_label"], judged["verdict"] == "suspect"]
+    return judged.assign(reason=np.select(causes, np.array([OFF_TOPIC, OTHER_CLASS, "hard to learn"], object), ""))
+
+
+def with_reason(judged: pd.DataFrame, reasons: np.ndarray) -> pd.DataFrame:
+    """Each of `reasons` that is not empty joins its row's."""
+    judged = explained(judged)
+    rows = reasons != ""
+    joined = (judged.loc[rows, "reason"] + "; " + reasons[rows]).str.removeprefix("; ")
+    return judged.assign(reason=judged["reason"].mask(rows, joined))
+
+
+def ruled_out(judged: pd.DataFrame, rows: np.ndarray, reason: str) -> pd.DataFrame:
+    """The `rows` of a mask show no class, whatever the evidence on the others."""
+    judged = explained(judged).copy()
+    judged.loc[rows, ["suggested_label", "verdict", "score", "reason"]] = ["", "out_of_set", 1.0, reason]
+    return judged
+
+
+def withheld(judged: pd.DataFrame, rows: np.ndarray | slice = slice(None)) -> pd.DataFrame:
+    """The `rows` that nothing believable is known about keep their labels."""
+    judged = explained(judged).copy()
+    judged.loc[rows, "suggested_label"] = judged["given_label"]
+    judged.loc[rows, ["verdict", "score", "reason"]] = ["unjudged", 0.5, ""]
+    return judged
+
+
+def noise_interval(table: pd.DataFrame) -> list[float]:
+    """From the share of labels that is surely wrong to the share that is not surely right."""
+    is_changed = table["verdict"].isin(("mislabeled", "out_of_set"))
+    return [float(is_changed.mean()), float((table["score"] > 1 - STRONG_EVIDENCE).mean())]
 
 
 def _judged(table: pd.DataFrame) -> pd.DataFrame:
@@ -63,12 +104,14 @@ def _judged(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def estimates(table: pd.DataFrame) -> dict[str, float | None]:
-    """The verdicts' shares among the images that were judged. None if there are none."""
-    verdicts = _judged(table)["verdict"]
+    """The shares that are flagged, surely or not, among the images that were judged. None if there are none."""
+    judged = _judged(table)
+    flagged = judged["verdict"] != "clean"
+    suggested = judged["suggested_label"]
     kinds = {
-        "noise": verdicts != "clean",
-        "mislabeled": verdicts == "mislabeled",
-        "out_of_set": verdicts == "out_of_set",
+        "noise": flagged,
+        "mislabeled": flagged & (suggested != "") & (suggested != judged["given_label"]),
+        "out_of_set": flagged & (suggested == ""),
     }
     return {f"estimated_{kind}_rate": float(rows.mean()) if len(rows) else None for kind, rows in kinds.items()}
 

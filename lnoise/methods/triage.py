@@ -10,10 +10,11 @@ from torch.nn.functional import cross_entropy
 
 from lnoise.core.batch import Batch
 from lnoise.core.feed import Feed
+from lnoise.detection.beliefs import Beliefs
 from lnoise.detection.noise_model import Assumptions, NoiseModel, fit_noise, plateau
 from lnoise.detection.sorting import require_sortable
 from lnoise.detection.verdicts import from_posterior, is_flagged
-from lnoise.errors import require_range
+from lnoise.errors import require, require_range
 from lnoise.methods.base import Method
 from lnoise.methods.parts.fair_history import FairHistory
 from lnoise.methods.parts.first_audit import FirstAudit
@@ -22,6 +23,9 @@ from lnoise.networks import FastCNN
 
 FIRST_STEPS = 80
 MAX_FITS = 25
+MAX_ENTRIES = 500_000_000
+# The share of each target that is a teacher's prediction.
+TEACHER_SHARE = 0.7
 SURE = 0.9
 NEARLY_CLEAN = 0.03
 PLENTY_OF_SAMPLES = 16_000
@@ -47,7 +51,7 @@ class Triage(Method):
         doubt: The log odds in favour of the given label at the start. They fall as the network improves.
         momentum: The weight of an image's past predictions against its latest. By default it grows with the run.
         referees: Whether a few images go untrained, to measure how far the others' labels have been memorised.
-        smoothing: The share of each target that is spread over all classes.
+        smoothing: The share of each target that is spread over all classes, where there is no teacher.
         hardened_share: The share of images that get strong augmentation and mixup. By default it grows with the run.
         teacher: Whether a network that is not frozen learns from the frozen default's verdicts and predictions. By
             default a pretrained one does, on photos.
@@ -142,6 +146,8 @@ class Triage(Method):
     def on_fit_start(self) -> None:
         # Before the images are embedded, which takes long.
         require_sortable(self.bank.size, self.num_classes)
+        entries = self.bank.size * self.num_classes
+        require(entries <= MAX_ENTRIES, f"samples x classes is {entries:,}, above Triage's limit of {MAX_ENTRIES:,}")
         if not self.fitting.has_started:
             self.first_audit.names()
         super().on_fit_start()
@@ -211,9 +217,8 @@ class Triage(Method):
         relabelled = readiness * inside * (1 - given) * (inside > SURE)
         rejected = (1 - outside - (kept + relabelled).sum(1, keepdim=True)).clamp(min=0)
         targets = kept + relabelled + (self.reject_weight * rejected + self.outside_weight * outside) / self.num_classes
-        return targets.lerp(
-            targets.sum(1, keepdim=True) * (1 / self.num_classes if taught is None else taught), self.smoothing
-        )
+        towards, share = (1 / self.num_classes, self.smoothing) if taught is None else (taught, TEACHER_SHARE)
+        return targets.lerp(targets.sum(1, keepdim=True) * towards, share)
 
     def on_epoch_trained(self) -> None:
         since = self.epoch + 1 - self.warm_up_epochs
@@ -241,7 +246,7 @@ class Triage(Method):
 
     def verdicts(self, feeds: list[Feed], labels: Tensor) -> pd.DataFrame:
         if self.is_frozen:
-            return from_posterior(self.first_audit.of_whole_input(feeds, labels), labels, self.classes)
+            return self.first_audit.of_whole_input(feeds, labels)
         index = self.feed.index.to(self.device)
         logits = torch.cat([self.evaluation.final_logits(feed) for feed in feeds])
         trained = slice(len(index))
@@ -256,7 +261,7 @@ class Triage(Method):
         truth = _fitted(fair, labels[trained], ASSUMED).posterior(witnesses, signs, labels)
         if self.has_audit:
             truth[trained] = truth[trained].lerp(self.bank["audit"][index], 0.5)
-        return from_posterior(truth, labels, self.classes)
+        return from_posterior(Beliefs.of(truth, labels), self.classes)
 
 
 def _fitted(evidence: Evidence, labels: Tensor, assumed: Assumptions) -> NoiseModel:

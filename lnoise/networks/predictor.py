@@ -40,15 +40,18 @@ def calibrate(
     if len(chosen) < 2:
         return None
     known = normalize(embed(train, torch.tensor(chosen.tolist()))[1])
-    held_out = known[:0] if validation is None else _fitting_a_class(embed, validation)
+    held_out = known[:0] if validation is None else _fitting_a_class(embed, validation, train, clean)
     is_enough = len(held_out) >= FEWEST_HELD_OUT
     scores = _similarities(held_out, known) if is_enough else _similarities(known, known, skip=1)
     return {"known": known.half().cpu(), "threshold": scores.quantile(REFUSED_SHARE, interpolation="lower").cpu()}
 
 
-def _fitting_a_class(embed: Embed, validation: Feed) -> Tensor:
-    """Validation labels are noisy too, so only the features of images that the model agrees with count."""
-    index = validation.index[:: len(validation.index) // HELD_OUT_IMAGES + 1]
+def _fitting_a_class(embed: Embed, validation: Feed, train: Feed, clean: pd.DataFrame) -> Tensor:
+    """Validation labels are noisy too, so only the features of unflagged images that the model agrees with count."""
+    index = validation.index
+    if validation.is_split_from(train) and (rows := clean.loc[clean["split"] == "val", "index"].tolist()):
+        index = torch.tensor(sorted(rows), device=index.device)
+    index = index[:: len(index) // HELD_OUT_IMAGES + 1]
     logits, features = embed(validation, index)
     return features[logits.argmax(1) == validation.labels[index].to(logits.device)]
 

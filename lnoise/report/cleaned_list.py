@@ -12,6 +12,9 @@ from lnoise.detection.duplicates import Duplicates
 from lnoise.report.other_columns import with_other_columns
 from lnoise.storage import cells, files
 
+FATES = {"mislabeled": "relabelled", "out_of_set": "dropped as out of set", "unreadable": "dropped as unreadable"}
+LISTED = ("kept", "relabelled")
+
 
 class CleanedList:
     """The images to train on, with their labels put right. The page's `cleanedList` writes the same.
@@ -28,14 +31,22 @@ class CleanedList:
             self._groups = duplicates.groups
         self.leaked = np.empty(0, int) if duplicates is None else duplicates.leaked
 
+    def _fates(self, table: pd.DataFrame) -> pd.Series:
+        """What becomes of each row of the table of label issues."""
+        fates = table["verdict"].map(FATES).fillna("kept")
+        return fates.mask(fates.isin(LISTED) & table["index"].isin(self.leaked), "dropped as in another split too")
+
+    def account(self, table: pd.DataFrame) -> dict[str, int]:
+        return self._fates(table).value_counts().to_dict()
+
     def write(self, path: Path, table: pd.DataFrame) -> None:
-        """From the table of label issues."""
-        kept = table[table["verdict"].isin(("clean", "mislabeled", "unjudged")) & ~table["index"].isin(self.leaked)]
+        kept = table[self._fates(table).isin(LISTED)]
         rows = pd.concat([self.training_rows(kept.sort_values("index")), self.other_rows])
         files.write_csv(path, rows, ["label"], self.samples.classes)
 
     def training_rows(self, table: pd.DataFrame) -> pd.DataFrame:
-        rows = table[["index", "path"]].assign(label=table["suggested_label"])
+        labels = table["suggested_label"].where(table["verdict"] == "mislabeled", table["given_label"])
+        rows = table[["index", "path"]].assign(label=labels)
         groups = "" if self._groups is None else self._groups[rows["index"]].astype(str)
         return _listed(rows.assign(split="train", group=groups), self.samples.train).reindex(columns=self.columns)
 

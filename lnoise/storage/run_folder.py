@@ -13,6 +13,7 @@ RUN_FILES = (
     "config.yaml",
     "summary.json",
     "label_issues.csv",
+    "held_out_issues.csv",
     "last.ckpt",
     "best.ckpt",
     "report.html",

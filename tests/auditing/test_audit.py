@@ -31,14 +31,15 @@ def test_a_folder_gives_its_wrong_images_and_a_list_to_train_on(encoded, capsys,
     Path("photos/red/empty.jpg").touch()
     before = contents("photos")
     cli("audit", "photos", "--out", "out")
-    assert "Estimated noise rate 10.0% of 90 images" in capsys.readouterr().out
+    assert "In cleaned.csv: 81 kept, 9 relabelled, 1 dropped as unreadable." in capsys.readouterr().out
     assert contents("photos") == before
     assert {path.name for path in Path("out").iterdir()} == FILES
     table = pd.read_csv("out/label_issues.csv").set_index("path")
     assert table[table["verdict"] == "mislabeled"]["suggested_label"].to_dict() == wrong
-    assert table["verdict"].value_counts().to_dict() == {"clean": 81, "mislabeled": 9, "unreadable": 1}
+    assert set(table.loc[list(wrong), "reason"]) == {"looks like another class"}
+    assert table.loc["red/empty.jpg", ["verdict", "reason"]].tolist() == ["unreadable", "the file is empty"]
     assert table["score"].is_monotonic_decreasing
-    assert json.loads(Path("out/summary.json").read_text())["estimated_noise_rate"] == pytest.approx(0.1)
+    assert json.loads(Path("out/summary.json").read_text())["estimated_noise_rate"] == pytest.approx(0.1, abs=0.02)
 
     cleaned = Path("out/cleaned.csv").resolve()
     monkeypatch.chdir("out")
@@ -87,6 +88,7 @@ def test_near_duplicates_are_listed_and_the_cleaned_list_has_no_leak(encoded):
     lnoise.audit("photos", "out")
     found = pd.read_csv("out/duplicates.csv").groupby(["reason", "group"])["path"].agg(set)
     assert {reason: paths for (reason, _), paths in found.items()} == {
+        "copies": {"train/blue/32.jpg", "train/blue/harmless.jpg"},
         "different labels": {"train/red/30.jpg", "train/blue/copy.png"},
         "several splits": {"train/green/31.jpg", "test/green/leak.jpg"},
     }
@@ -95,6 +97,46 @@ def test_near_duplicates_are_listed_and_the_cleaned_list_has_no_leak(encoded):
     assert "31.jpg" not in cleaned.index
     assert cleaned.loc["32.jpg", "group"] == cleaned.loc["harmless.jpg", "group"] != cleaned.loc["33.jpg", "group"]
     assert len(lnoise.ImageList("out/cleaned.csv", image_size=8).test_sets[0]) == 7
+
+
+def test_placeholders_and_blank_images_are_dropped_and_other_flaws_only_named(encoded):
+    content = arrays(150)
+    images = content["images"]
+    images[:9] = images[0]
+    images[9] = 200
+    images[10] //= 8
+    table = lnoise.audit(content, "out").sort_values("index", ignore_index=True)
+    assert table["reason"][:10].str.removesuffix("; a copy").tolist() == ["a placeholder"] * 9 + ["blank"]
+    assert "dark" in table["reason"][10]
+    assert pd.read_csv("out/cleaned.csv")["index"].tolist() == list(range(10, 150))
+
+
+def test_a_suspect_keeps_its_label():
+    content, _ = clusters([150] * 4, flipped=0.2, spread=2)
+    table = lnoise.audit(content, "out").set_index("index")
+    suspects = table.index[table["verdict"] == "suspect"]
+    assert len(suspects) > 5
+    assert (
+        pd.read_csv("out/cleaned.csv", index_col=0)["label"][suspects].tolist() == content["labels"][suspects].tolist()
+    )
+
+
+def test_held_out_labels_are_reported_and_never_changed(encoded, capsys):
+    helpers.write_folder("photos/train", 90, seed=500)
+    wrong = scraped_folder("photos/test")
+    cli("audit", "photos", "--out", "out")
+    assert "In the test set, 1" in capsys.readouterr().out
+    table = pd.read_csv("out/held_out_issues.csv")
+    assert set(table["path"][:9]) == {f"test/{path}" for path in wrong}
+    cleaned = pd.read_csv("out/cleaned.csv").query("split == 'test'")
+    assert [Path(path).parent.name for path in cleaned["path"]] == cleaned["label"].tolist()
+    assert len(cleaned) == 90
+
+
+def test_the_console_accounts_for_a_validation_set_that_copies_the_training_set(encoded, capsys):
+    helpers.write_folder("photos/train", 60), helpers.write_folder("photos/val", 60)
+    cli("audit", "photos")
+    assert "In cleaned.csv: 60 dropped as in another split too." in capsys.readouterr().out
 
 
 def test_a_second_audit_overwrites_nothing():

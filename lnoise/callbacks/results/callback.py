@@ -155,6 +155,8 @@ class RunResults(Callback):
         flagged = f"{(self.table['verdict'] != 'clean').sum()} of {len(self.table)} images flagged"
         outcome = "no image was judged" if self.summary["health"]["status"] == "failed" else flagged
         rank_zero_info(f"{accuracy}{outcome}: see {self.folder / 'report.html'}")
+        for caution in self.summary.get("cautions", ()):
+            rank_zero_info(f"Caution: {caution}.")
         if "advice" in self.summary:
             rank_zero_info(self.summary["advice"])
 

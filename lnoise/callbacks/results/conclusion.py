@@ -79,7 +79,7 @@ class Conclusion:
     def _calibration(self) -> dict[str, Tensor] | None:
         method = self.method
         table = self.results.table
-        clean = table[table["verdict"] == "clean"]
+        clean = table[table["verdict"].isin(() if self.health.is_failed else ("clean", "unjudged"))]
         validation = method.fitting.validation_feed
         found = calibrate(method.evaluation.logits_and_features, method.feed, validation, clean, method.num_classes)
         if validation is None or len(validation.index) < FEWEST_HELD_OUT or method.is_solved:

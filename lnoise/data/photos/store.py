@@ -29,20 +29,21 @@ class Photos(Images):
     """
 
     is_slow = True
+    sizes: Tensor
 
     def __init__(self, cache: Cache, view: View, min_crop_area: float | None, workers: int) -> None:
         self.cache = cache
         self.view = view
         self.min_crop_area = min_crop_area
         self.workers = workers
-        self._sizes = torch.from_numpy(np.stack([cache.records["width"], cache.records["height"]], axis=1)).float()
+        self.sizes = torch.from_numpy(np.stack([cache.records["width"], cache.records["height"]], axis=1)).float()
         self.unreadable = cache.unreadable
         self._target = torch.device("cpu")
         self.root = cache.origin.root
         self._edits: dict[int, list[Callable[[Tensor], Tensor]]] = {}
 
     def __len__(self) -> int:
-        return len(self._sizes)
+        return len(self.sizes)
 
     def _pixels(self, position: int) -> Tensor:
         pixels = self.cache[position]
@@ -99,12 +100,12 @@ class Photos(Images):
         return (torch.tensor([view.width, view.height]) * sizes.amin(1, keepdim=True) / view.resize).round()
 
     def centre(self, index: Tensor) -> Tensor:
-        sizes = self._sizes[index]
+        sizes = self.sizes[index]
         return _placed(self._centre_extent(sizes), sizes, torch.tensor(0.5))
 
     def crops(self, index: Tensor, uniform: Tensor) -> Tensor:
         # On the calling thread this would wake torch's team, which then spins on the cores that cropping needs.
-        return pool_of(self.workers).submit(self._crops, self._sizes[index], uniform).result()
+        return pool_of(self.workers).submit(self._crops, self.sizes[index], uniform).result()
 
     def _crops(self, sizes: Tensor, uniform: Tensor) -> Tensor:
         if self.min_crop_area is None:
@@ -126,7 +127,7 @@ class Photos(Images):
     def replace(self, positions: np.ndarray, pool: Images, chosen: np.ndarray) -> None:
         for position, choice in zip(positions.tolist(), chosen.tolist(), strict=True):
             self._edits[position] = [partial(_replaced, pool, choice, self.view.short_side)]
-            self._sizes[position] = torch.tensor(self._pixels(position).shape[1::-1])
+            self.sizes[position] = torch.tensor(self._pixels(position).shape[1::-1])
 
     def damage(self, positions: np.ndarray, damage: Damage, rng: np.random.Generator) -> None:
         for position in positions.tolist():

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import pandas as pd
 import torch
 from lightning.pytorch.utilities import rank_zero_info
 from torch import Tensor, nn
@@ -10,6 +11,7 @@ from torch.nn.functional import one_hot
 
 from lnoise.core.feed import Feed
 from lnoise.core.figures import log_figures
+from lnoise.detection.judgement import judge
 from lnoise.detection.probe import classifier
 from lnoise.detection.sorting import sort_samples
 from lnoise.errors import require
@@ -40,6 +42,7 @@ class FirstAudit:
         self.bank = method.bank
         self._teacher = teacher
         self._descriptions = descriptions
+        self._of_audit: dict[str, Any] = {}
 
     @property
     def _encoder(self) -> Encoder | None:
@@ -64,7 +67,7 @@ class FirstAudit:
         features = method.embedding.features(encoder, method.feed) if encoder else self._own_features()
         truth = one_hot(labels, method.num_classes + 1).float()
         if sorts:
-            truth = sort_samples(features, labels, method.num_classes, names=names)
+            truth = sort_samples(features, labels, method.num_classes, names=names).beliefs.dense(method.num_classes)
             self._note("audit", truth)
         fitted = classifier(features, labels, truth[:, :-1], names)
         inside = 1 - truth[:, -1]
@@ -84,16 +87,15 @@ class FirstAudit:
         self.bank.allocate(name, rows.shape[1])
         self.bank[name][self.method.feed.index.to(self.method.device)] = rows.to(self.method.device)
 
-    def of_whole_input(self, feeds: list[Feed], labels: Tensor) -> Tensor:
-        """N x (C + 1) for a frozen network: an audit's result, the validation split included."""
+    def of_whole_input(self, feeds: list[Feed], labels: Tensor) -> pd.DataFrame:
+        """For a frozen network: an audit's verdicts, the validation split included."""
         method = self.method
         encoder = method.builder.encoder
         assert encoder is not None
         features = torch.cat([method.embedding.features(encoder, feed) for feed in feeds])
-        # In the input's order, as an audit has them.
-        order = torch.cat([feed.index.cpu() for feed in feeds]).argsort()
-        truth = sort_samples(features[order], labels.cpu()[order], method.num_classes, names=self.names())
-        return truth[order.argsort()].to(labels.device)
+        found = sort_samples(features, labels.cpu(), method.num_classes, names=self.names())
+        table, self._of_audit = judge(found, feeds, method.classes)
+        return table
 
     def return_to_start_if_better(self) -> None:
         """By the validation split, so that training never ends below the solved layer that it began with."""
@@ -101,7 +103,8 @@ class FirstAudit:
         validation = method.fitting.validation_feed
         if validation is None or "first_head" not in self.bank or method.is_solved:
             return
-        start = method.builder.fresh_network(method.stage).to(method.device, method.dtype)
+        weight = next(method.network.parameters())
+        start = method.builder.fresh_network(method.stage).to(weight.device, weight.dtype)
         if isinstance(start, Frozen):
             start.standardise_by(method.feed.read(method.feed.index))
         _set_head(start, self.bank["first_head"])
@@ -118,7 +121,11 @@ class FirstAudit:
         accuracy = float(self.bank["frozen_accuracy"])
         has_enough = len(method.feed.index) >= ENOUGH_PER_CLASS * method.num_classes
         would_pay = method.builder.encoder is not None and accuracy < KNOWN_DOMAIN and has_enough
-        return {"estimated_frozen_accuracy": accuracy} | ({"advice": FINE_TUNING_ADVICE} if would_pay else {})
+        return (
+            self._of_audit
+            | {"estimated_frozen_accuracy": accuracy}
+            | ({"advice": FINE_TUNING_ADVICE} if would_pay else {})
+        )
 
 
 @torch.no_grad()

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from lnoise.core.batch import Batch
 from lnoise.detection.sorting import require_sortable, sort_samples
-from lnoise.detection.verdicts import is_flagged, suspicion
+from lnoise.detection.verdicts import suspicion
 from lnoise.errors import require, require_range
 from lnoise.functional.losses import sample_losses
 from lnoise.functional.schedules import default_ramp_epochs, linear_drop_rate
@@ -84,7 +84,9 @@ class NeedsRate(Method):
         features = self.embedding.features(encoder, feed)
         labels = feed.labels[feed.index].cpu()
         names = name_features(encoder, self.classes, None, self.device)
-        return float(is_flagged(sort_samples(features, labels, self.num_classes, names=names), labels).float().mean())
+        found = sort_samples(features, labels, self.num_classes, names=names)
+        require(found.reliability.isfinite().any(), "an audit cannot judge this data, so give `noise_rate` as a number")
+        return float((found.beliefs.wrong > 0.5).float().mean())
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)

@@ -64,7 +64,10 @@ def _for_script(table: pd.DataFrame, cleaned: CleanedList) -> dict[str, Any]:
         "score": (100 * table["score"]).round().astype(int).to_numpy(),
     }
     identity = zlib.crc32(b"".join(column.tobytes() for column in columns.values()) + ascii(feed.root).encode())
+    reason, reasons = pd.factorize(table["reason"])
     return {name: column.tolist() for name, column in columns.items()} | {
+        "reason": reason.tolist(),
+        "reasons": reasons.tolist(),
         "id": f"lnoise-{identity}",
         "names": names.tolist(),
         "classCount": len(classes),

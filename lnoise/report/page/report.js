@@ -6,6 +6,7 @@ const data = JSON.parse(element("samples").textContent);
 const count = data.index.length, leaked = new Set(data.leaked);
 const classFilter = element("class-filter"), verdictFilter = element("verdict-filter");
 const overruled = new Map(remembered());
+const reasonsOf = data.reasons.map((text) => text.split("; "));
 let matches = [], first = 0;
 
 // A browser may refuse storage to a local file. Decisions then last until the page is closed.
@@ -22,8 +23,9 @@ const fileOf = (row) => (/^([a-z]:)?\//i.test(data.path[row]) ? data.path[row] :
 const decisionOf = (row) => overruled.get(row) ?? proposalFor(row);
 
 function proposalFor(row) {
-  const kept = ["clean", "mislabeled", "unjudged"].includes(verdictOf(row)) && !leaked.has(data.index[row]);
-  return kept ? data.suggested[row] : DROP;
+  const verdict = verdictOf(row);
+  if (["out_of_set", "unreadable"].includes(verdict) || leaked.has(data.index[row])) return DROP;
+  return verdict === "mislabeled" ? data.suggested[row] : data.given[row];
 }
 
 function decide(row, choice) {
@@ -46,7 +48,9 @@ function card(row) {
   node.classList.toggle("overruled", overruled.has(row));
   put(".verdict", leaked.has(data.index[row]) ? "in two splits" : verdict.replaceAll("_", " "));
   put(".score", (data.score[row] / 100).toFixed(2));
-  put(".labels", verdict === "mislabeled" ? `${given} → ${suggested}` : given);
+  const hint = verdict === "mislabeled" ? ` → ${suggested}` : ` or ${suggested}?`;
+  put(".labels", suggested === undefined || suggested === given ? given : given + hint);
+  put(".reason", data.reasons[data.reason[row]]);
   put(".name", data.path ? data.path[row] : `#${data.index[row]}`);
   image.onerror = () => image.removeAttribute("src");
   if (row in data.thumbnails) image.src = data.thumbnails[row];
@@ -77,7 +81,8 @@ function filter() {
   const label = classFilter.value === "" ? null : Number(classFilter.value), verdict = verdictFilter.value;
   matches = [];
   for (let row = 0; row < count; row++) {
-    const fits = verdict === "overruled" ? overruled.has(row) : verdict === "" || verdictOf(row) === verdict;
+    const isNamed = verdictOf(row) === verdict || reasonsOf[data.reason[row]].includes(verdict);
+    const fits = verdict === "" || (verdict === "overruled" ? overruled.has(row) : isNamed);
     if (fits && (label === null || data.given[row] === label)) matches.push(row);
   }
   showPage(0);
@@ -108,6 +113,7 @@ data.names.forEach((name, number) => {
 for (const number of [...new Set(data.verdict)].sort()) {
   verdictFilter.add(new Option(data.verdicts[number].replaceAll("_", " "), data.verdicts[number]));
 }
+for (const reason of new Set(reasonsOf.flat().filter(Boolean).sort())) verdictFilter.add(new Option(reason, reason));
 classFilter.onchange = verdictFilter.onchange = filter;
 element("previous").onclick = () => showPage(first - PAGE_SIZE);
 element("next").onclick = () => showPage(first + PAGE_SIZE);
