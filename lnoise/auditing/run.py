@@ -1,6 +1,7 @@
 """`lnoise audit`, from its input to its files."""
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,7 @@ def audit(
     descriptions: Mapping[str, str] | None = None,
     cache_dir: Path | str | None = None,
     device: str | None = None,
+    distributed: bool = False,
     show_progress: bool = True,
     **options: Any,
 ) -> pd.DataFrame:
@@ -46,7 +48,7 @@ def audit(
         path: A folder, a list of paths and labels, shards, or an .npz of `labels` with `images`, `features` or
             `pred_probs`. From Python, also a dict of such arrays, a DataFrame, a data set or an lnoise DataModule.
         out: The folder for the results. If it already holds some, a numbered folder within it.
-        test: A test set, to look for images that are in both.
+        test: A test set, whose labels and copies are looked at too.
         pred_probs: Your own model's out-of-sample probabilities, N x C, as a further witness. With them, `path` may
             also be just the labels.
         encoder: A pretrained timm model.
@@ -54,6 +56,8 @@ def audit(
         descriptions: Words for the classes whose names say too little.
         cache_dir: Where decoded images and features are kept. By default $LNOISE_CACHE, or else ~/.cache/lnoise.
         device: Where to embed, such as cpu or cuda:1. By default a GPU if there is one.
+        distributed: Whether every process of torch.distributed's group calls this, to share the embedding. The first
+            does the rest, and the others get an empty table.
         show_progress: Whether to show a progress bar.
         options: Those of `ImageList` for reading, such as `root`, `label_column` and `ignore_case`.
 
@@ -84,23 +88,27 @@ def audit(
     require(embedder or not descriptions, "`descriptions` need images, not features or probabilities")
     names = name_features(embedder, samples.classes, descriptions, place) if embedder else None
 
-    parts = list(samples.parts.values())
+    with ranks.alone(not distributed):
+        is_first = ranks.rank() == 0
+        embed = partial(_features, encoder=embedder, device=place, show_progress=show_progress and is_first)
+        has_features = not isinstance(samples.train, Features) or samples.train.features is not None
+        features = [[*map(embed, parts.values())] for parts in (samples.parts, samples.others) if has_features]
+    if not is_first:
+        return pd.DataFrame()
+
     duplicates, held_out = Duplicates(), {}
-    if isinstance(samples.train, Features) and samples.train.features is None:
+    if features:
+        own, others = features
+        # One part may be too large to copy.
+        joined = own[0] if len(own) == 1 else torch.cat(own)
+        found = sort_samples(joined, labels, len(samples.classes), probabilities, names)
+        assert found.neighbours is not None
+        duplicates = find_duplicates(samples, [joined, *others], found.neighbours)
+        held_out = judge_held_out(samples, others, joined, found, names)
+    else:
         assert probabilities is not None
         found = sort_by_probabilities(probabilities, labels)
-    else:
-        with ranks.alone():
-            own = [_features(part, embedder, place, show_progress) for part in parts]
-            others = [_features(part, embedder, place, show_progress) for part in samples.others.values()]
-        # One part may be too large to copy.
-        features = own[0] if len(own) == 1 else torch.cat(own)
-        found = sort_samples(features, labels, len(samples.classes), probabilities, names)
-        assert found.neighbours is not None
-        duplicates = find_duplicates(samples, [features, *others], found.neighbours)
-        held_out = judge_held_out(samples, others, features, found, names)
-
-    judged, findings = judge(found, parts, samples.classes)
+    judged, findings = judge(found, [*samples.parts.values()], samples.classes)
     results = Results(samples, judged, duplicates, held_out)
     used = embedder and {"name": embedder.name, "image_size": embedder.size}
     summary = results.summary("audit", {"encoder": used, "samples": len(labels), **findings})

@@ -32,7 +32,7 @@ def _audit(arguments: list[str]) -> None:
     add = parser.add_argument
     add("path", type=Path, help="A folder, a list of paths and labels, shards, or an .npz of images or features.")
     add("--out", type=Path, default=Path("audit"), help="The folder for the results. By default audit.")
-    add("--test", type=Path, help="A test set, to look for images that are in both.")
+    add("--test", type=Path, help="A test set, whose labels and copies are looked at too.")
     add(
         "--pred_probs", type=Path, help="An .npy of your own model's out-of-sample probabilities, as a further witness."
     )
@@ -53,12 +53,15 @@ def _audit(arguments: list[str]) -> None:
     with heavy_imports():
         from lnoise.auditing.account import in_words
         from lnoise.auditing.inputs import is_arrays
+        from lnoise.auditing.launch import with_other_processes
         from lnoise.auditing.run import audit
 
         if not is_arrays(options["path"]):
             import lnoise.data  # noqa: F401
-    table = audit(**options)
-    print(in_words(table.attrs["summary"], Path(table.attrs["folder"])))
+    with with_other_processes(options) as own:
+        table = audit(**own)
+    if not table.empty:
+        print(in_words(table.attrs["summary"], Path(table.attrs["folder"])))
 
 
 def _export(arguments: list[str]) -> None:

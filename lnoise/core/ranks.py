@@ -24,11 +24,11 @@ def follow(trainer: "Trainer | None") -> None:
 
 
 @contextmanager
-def alone() -> Iterator[None]:
-    """Work without the other ranks for the block."""
+def alone(is_alone: bool = True) -> Iterator[None]:
+    """Work without the other ranks for the block, or else with them."""
     global _alone
     before = _alone
-    _alone = True
+    _alone = is_alone
     try:
         yield
     finally:

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -137,6 +138,17 @@ def test_the_console_accounts_for_a_validation_set_that_copies_the_training_set(
     helpers.write_folder("photos/train", 60), helpers.write_folder("photos/val", 60)
     cli("audit", "photos")
     assert "In cleaned.csv: 60 dropped as in another split too." in capsys.readouterr().out
+
+
+def test_processes_share_the_embedding_and_give_the_result_of_one(encoded):
+    scraped_folder("photos")
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
+    command = [*launcher, "-m", "tests.auditing.worker", "photos", "--cache_dir=shared"]
+    subprocess.run(command, check=True, env=os.environ | {"PYTHONPATH": str(helpers.ROOT)}, timeout=200)
+    assert [Path(f"embedded_{rank}").read_text() for rank in (0, 1)] == ["45", "45"]
+    cli("audit", "photos", "--out=alone")
+    assert {path.name for path in Path("audit").iterdir()} == FILES
+    pd.testing.assert_frame_equal(*(pd.read_csv(f"{name}/label_issues.csv") for name in ("audit", "alone")))
 
 
 def test_a_second_audit_overwrites_nothing():
