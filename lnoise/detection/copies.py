@@ -1,5 +1,7 @@
 """The images that show one picture: put forward by their features or outlines, and confirmed by their pixels."""
 
+from functools import partial
+
 import numpy as np
 import torch
 from scipy.sparse import coo_array
@@ -9,7 +11,7 @@ from torch import Tensor
 from lnoise.core.feed import Feed
 from lnoise.detection import alignment
 from lnoise.detection.neighbours import Neighbours, nearest
-from lnoise.detection.points import Points
+from lnoise.detection.points import Points, Rows
 
 TRIED_NEIGHBOURS = 3
 # A neighbour is tried if it is within this share of the distance of the farthest, or its outline has this cosine.
@@ -20,18 +22,16 @@ LEAST_CORRELATION = 0.9
 WORST_PATCH = 0.3
 # Simple drawings all align well. So a copy's mismatch must also be within this share of the square of that which a few
 # far neighbours have.
-MISMATCH_SHARE = 0.25
+MISMATCH_SHARE = 0.35
 STRANGERS = 3
-PAIRS_AT_ONCE = 128
 IMAGES_AT_ONCE = 64
 
 
 def pictures(feeds: list[Feed], neighbours: Neighbours) -> Tensor:
     """A number for each sample of `feeds`, which copies share. `neighbours` are by an encoder's features."""
-    batches = ((feed, index) for feed in feeds for index in feed.index.split(IMAGES_AT_ONCE))
-    greys = torch.cat([alignment.in_grey(feed.pixels(index).cpu()).half() for feed, index in batches])
-    count = len(greys)
-    outlines = torch.cat([alignment.outline(part.float()) for part in greys.split(IMAGES_AT_ONCE)])
+    count = len(neighbours.rows)
+    greys = partial(_greys, feeds)
+    outlines = torch.cat([alignment.outline(greys(rows)) for rows in torch.arange(count).split(IMAGES_AT_ONCE)])
     points = Points(outlines, torch.zeros(count, dtype=torch.long))
     by_outline = nearest(points).closest(1).in_input_order(points)
     # Outlines are blind to colour, so exact copies must be so by their features too.
@@ -63,7 +63,17 @@ def pictures(feeds: list[Feed], neighbours: Neighbours) -> Tensor:
     return torch.from_numpy(connected_components(links, directed=False)[1])[same].long()
 
 
-def _agreement(greys: Tensor, pairs: Tensor) -> Tensor:
-    parts = pairs.split(PAIRS_AT_ONCE) if len(pairs) else ()
-    found = [torch.stack(alignment.agreement(*greys[part.T].float())) for part in parts]
+def _greys(feeds: list[Feed], rows: Tensor) -> Tensor:
+    """Read anew each time, since millions would not fit in memory."""
+    greys = torch.empty(len(rows), 1, alignment.SIDE, alignment.SIDE)
+    for feed in feeds:
+        if (is_here := (rows >= 0) & (rows < len(feed.index))).any():
+            greys[is_here] = alignment.in_grey(feed.pixels(feed.index[rows[is_here]]).cpu())
+        rows = rows - len(feed.index)
+    return greys
+
+
+def _agreement(greys: Rows, pairs: Tensor) -> Tensor:
+    parts = pairs.split(IMAGES_AT_ONCE) if len(pairs) else ()
+    found = [torch.stack(alignment.agreement(*map(greys, part.T))) for part in parts]
     return torch.cat([torch.empty(2, 0), *found], 1)

@@ -19,6 +19,12 @@ POOR_FIT = 0.38
 FIT_WIDTH = 0.04
 GOOD_FIT = 0.7
 COMPANIONS = 10
+# A name that fits poorly in so much of its class may be the one at fault. Above the first share, or in a small class,
+# it only raises suspicion, and above the second it is ignored.
+MANY_STRAYS = 0.25
+TOO_MANY_STRAYS = 0.6
+SMALL_CLASS = 20
+SUSPICION = 0.9
 
 
 def with_names(beliefs: Beliefs, points: Points, neighbours: Neighbours, names: Tensor) -> Beliefs:
@@ -32,6 +38,11 @@ def with_names(beliefs: Beliefs, points: Points, neighbours: Neighbours, names: 
     fit = fit.minimum((fit + fit[neighbours.closest(COMPANIONS).rows].mean(1)) / 2)
     best, column = (cosines / norms[beliefs.classes]).nan_to_num(0).max(1)
     doubt = ((POOR_FIT - fit) / FIT_WIDTH).sigmoid() * norms[likeliest].isfinite()
+    sizes = likeliest.bincount()[likeliest]
+    strays = likeliest.bincount(doubt)[likeliest] / sizes
+    doubt = (doubt * SUSPICION).where((strays > MANY_STRAYS) | (sizes < SMALL_CLASS), doubt) * (
+        strays < TOO_MANY_STRAYS
+    )
     return beliefs.moved(doubt, column.where(best > GOOD_FIT, -1))
 
 

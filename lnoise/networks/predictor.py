@@ -12,6 +12,9 @@ from lnoise.core.feed import Feed
 from lnoise.networks.features import logits_and_features
 
 NEIGHBOURS = 3
+# A known image is a copy if it is within this share of the distance of the tenth nearest.
+USUAL_NEIGHBOUR = 10
+COPY_SHARE = 0.5
 REFUSED_SHARE = 0.05
 KNOWN_IMAGES = 1000
 KNOWN_PER_CLASS = 10
@@ -42,7 +45,7 @@ def calibrate(
     known = normalize(embed(train, torch.tensor(chosen.tolist()))[1])
     held_out = known[:0] if validation is None else _fitting_a_class(embed, validation, train, clean)
     is_enough = len(held_out) >= FEWEST_HELD_OUT
-    scores = _similarities(held_out, known) if is_enough else _similarities(known, known, skip=1)
+    scores = _as_if_new(held_out if is_enough else known, known)
     return {"known": known.half().cpu(), "threshold": scores.quantile(REFUSED_SHARE, interpolation="lower").cpu()}
 
 
@@ -56,11 +59,21 @@ def _fitting_a_class(embed: Embed, validation: Feed, train: Feed, clean: pd.Data
     return features[logits.argmax(1) == validation.labels[index].to(logits.device)]
 
 
-def _similarities(features: Tensor, known: Tensor, skip: int = 0) -> Tensor:
-    """Each of N images' mean cosine to its nearest among K x D known ones, leaving out the `skip` nearest of all."""
+def _cosines(features: Tensor, known: Tensor) -> Tensor:
     with torch.autocast(features.device.type, enabled=False):
-        cosines = normalize(features.float()) @ known.float().T
-    return cosines.topk(min(NEIGHBOURS + skip, len(known))).values[:, skip:].mean(1)
+        return normalize(features.float()) @ known.float().T
+
+
+def _similarities(cosines: Tensor) -> Tensor:
+    """Each of N images' mean cosine to its nearest among K known ones."""
+    return cosines.topk(min(NEIGHBOURS, cosines.shape[1])).values.mean(1)
+
+
+def _as_if_new(features: Tensor, known: Tensor) -> Tensor:
+    """The similarities of images that may be among the known, or have copies there, as new images will not."""
+    cosines = _cosines(features, known)
+    usual = cosines.topk(min(USUAL_NEIGHBOUR, len(known))).values[:, -1:]
+    return _similarities(cosines.where(1 - cosines > COPY_SHARE * (1 - usual), usual))
 
 
 class Predictor(nn.Module):
@@ -83,4 +96,6 @@ class Predictor(nn.Module):
             probabilities = (self.sharpness * self.network(images).float()).softmax(1)
             return probabilities, torch.zeros_like(probabilities[:, 0], dtype=torch.bool)
         logits, features = logits_and_features(self.network, images)
-        return (self.sharpness * logits.float()).softmax(1), _similarities(features, self.known) < self.threshold
+        return (self.sharpness * logits.float()).softmax(1), _similarities(
+            _cosines(features, self.known)
+        ) < self.threshold

@@ -139,7 +139,7 @@ def test_the_audit(device, encoded, monkeypatch):
     monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda check_available=False: DEVICE)
     wrong = scraped_folder("photos")
     table = lnoise.audit("photos")
-    assert set(table.loc[table["verdict"] != "clean", "path"]) == set(wrong)
+    assert set(table.loc[table["verdict"] == "mislabeled", "path"]) == set(wrong)
 
 
 def test_an_estimated_noise_rate(device, encoded):

@@ -135,6 +135,8 @@ def test_names_find_strays_that_share_a_label_unless_they_say_nothing(are_tellin
     beliefs = sort_samples(features, kinds % 3, 3, names=(centres if are_telling else arbitrary * 0.1)[:3]).beliefs
     assert (beliefs.chances[kinds == 3, -1] > 0.5).float().mean() == pytest.approx(float(are_telling), abs=0.1)
     assert (beliefs.wrong[kinds < 3] < 0.5).all()
+    # They are over a quarter of their class, which may be the name's fault.
+    assert (beliefs.wrong < 0.95).all()
 
 
 def test_the_probe_equals_ridge_regression_without_the_sample():

@@ -135,7 +135,7 @@ def test_the_command_line_writes_a_whole_run_folder(name):
     assert {path.name for path in Path("out").iterdir()} == written
 
     table = pd.read_csv("out/label_issues.csv")
-    assert list(table) == ["index", "split", "path", "given_label", "suggested_label", "verdict", "score"]
+    assert list(table) == ["index", "split", "path", "given_label", "suggested_label", "verdict", "score", "reason"]
     assert sorted(table["index"]) == list(range(41))
     assert (table["split"] == "val").sum() == 4
     assert table["score"].is_monotonic_decreasing

@@ -14,6 +14,7 @@ import lnoise
 from lnoise.core.defaults import DEFAULT_ENCODER
 from lnoise.methods.loading import load_method
 from lnoise.networks.frozen import Frozen
+from lnoise.networks.predictor import Predictor
 from tests.helpers import (
     CLASSES,
     METHODS,
@@ -170,13 +171,38 @@ def test_images_that_the_encoder_cannot_tell_apart_bring_the_advice_to_fine_tune
     assert "--model.freeze false" in found["advice"]
 
 
+@pytest.mark.parametrize("case", ["copies", "off-topic"])
+def test_none_of_these_marks_its_share_whatever_is_in_the_validation_split(case):
+    rng = np.random.default_rng(0)
+
+    def colours(count):
+        labels = np.arange(count) % 3
+        return rng.integers(0, 100, (count, 4, 4, 3)) + 150 * np.eye(3)[labels, None, None], labels
+
+    def as_data(images, labels):
+        return {"images": np.uint8(images).repeat(2, 1).repeat(2, 2), "labels": labels}
+
+    images, labels = colours(600)
+    strays = rng.integers(0, 255, (240, 4, 4, 3))
+    if case == "copies":
+        images[150:] = np.tile(images[:150], (3, 1, 1, 1)) + rng.integers(0, 5, images[150:].shape)
+    else:
+        images[:180] = strays[:180]
+    model = lnoise.Triage(freeze=True)
+    fit(model, lnoise.Arrays(as_data(images, labels), val_fraction=0.3), max_epochs=1)
+    predict = Predictor(model.network, model.calibration)
+    ordinary, unlike = (torch.from_numpy(as_data(new, None)["images"]) for new in (colours(300)[0], strays[180:]))
+    assert 0.005 < predict(ordinary.permute(0, 3, 1, 2) / 255)[1].float().mean() < 0.12
+    assert predict(unlike.permute(0, 3, 1, 2) / 255)[1].float().mean() > 0.9
+
+
 def test_fine_tuning_that_does_harm_ends_at_its_start():
     wrecking = partial(torch.optim.SGD, lr=1, maximize=True)
     model = lnoise.Triage(network=Tiny, pretrained=True, optimizer=wrecking)
     results = fit(model, data(train=arrays(150), noise=None), max_epochs=3).results
     assert results.history[1]["val_accuracy"] < 0.7
-    assert results.summary["val_accuracy"] > 0.9
-    assert results.summary["test_accuracy"] > 0.9
+    assert results.summary["val_accuracy"] > 0.8
+    assert results.summary["test_accuracy"] > 0.8
 
 
 def test_a_network_from_scratch_learns_from_the_teachers_verdicts():

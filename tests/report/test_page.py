@@ -74,13 +74,15 @@ def test_a_user_filters_overrules_and_saves_a_list_to_train_on(page, encoded):
     wrong = scraped_folder("photos")
     table = lnoise.audit("photos", "out")
     page.open("out/report.html")
-    assert page.texts(".rates b")[0] == "10.0%"
+    assert page.texts(".rates .mislabeled b") == ["10.0%"]
     assert page.texts(".card .name") == table["path"][:72].tolist()
     assert page.pictures(".card img") == 72
     page.all("#next")[0].click()
     assert page.texts(".card .name") == table["path"][72:].tolist()
     assert page.save().read_text() == Path("out/cleaned.csv").read_text()
 
+    page.choose("#verdict-filter", "looks like another class")
+    assert set(page.texts(".card .reason")) == {"looks like another class"}
     page.choose("#verdict-filter", "mislabeled")
     page.choose("#class-filter", "red")
     shown = page.texts(".card .name")
