@@ -34,12 +34,12 @@ from lnoise.networks.encoder import SMALL_IMAGE_SIZE, Encoder
 from lnoise.storage.npz import read_npz
 
 SCORED = 40_000
-SCORED_OUTSIDE = 8000
+SCORED_OUTSIDE = 4000
 PICKUP_TRUCK = 58
 DEFAULT = Encoder(size=SMALL_IMAGE_SIZE)
 ENCODERS = [
     (DEFAULT_ENCODER, SMALL_IMAGE_SIZE),
-    *(("vit_small_patch14_dinov2.lvd142m", size) for size in (70, 112, 168)),
+    ("vit_small_patch14_dinov2.lvd142m", 112),
     ("convnext_atto.d2_in1k", 128),
     ("resnet18.tv_in1k", 128),
 ]
@@ -87,14 +87,9 @@ def noisy(features: np.ndarray, labels: np.ndarray, flipped: float, replaced: fl
 
 def cases(root: Path) -> Iterator[tuple[str, Case]]:
     images, labels = cifar(root, "cifar10", slice(None))
-    outside_images, outside_labels = cifar(root, "cifar100", slice(SCORED_OUTSIDE))
     features = embedded(images, DEFAULT)
-    hundred = embedded(outside_images, DEFAULT)
-    pool = hundred[outside_labels != PICKUP_TRUCK]
     for name, kind in (("aggregate", "aggregate"), ("random 1", "random1"), ("worst", "worst")):
         yield f"CIFAR-10N {name}", (features, human_labels(root, kind), labels)
-    yield "20,000, 39% replaced", noisy(features[:20_000], labels[:20_000], 0, 0.39, pool)
-    yield "20,000, 20% replaced, 20% flipped", noisy(features[:20_000], labels[:20_000], 0.2, 0.2, pool)
     features = features[:SCORED]
     labels = labels[:SCORED]
     rare = np.random.default_rng(0).random(SCORED) < 0.01 ** (labels / 9)
@@ -104,10 +99,16 @@ def cases(root: Path) -> Iterator[tuple[str, Case]]:
         "200 images": (features[:200], labels[:200]),
         "Cats and dogs": (features[pets], labels[pets] // 5),
         "Unbalanced 100 to 1": (features[rare], labels[rare]),
-        "100 classes": (hundred, outside_labels),
     }.items():
         yield f"{name}, clean", noisy(*inputs, 0)
         yield f"{name}, 20% flipped", noisy(*inputs, 0.2)
+    outside_images, outside_labels = cifar(root, "cifar100", slice(SCORED_OUTSIDE))
+    hundred = embedded(outside_images, DEFAULT)
+    yield "100 classes, clean", noisy(hundred, outside_labels, 0)
+    yield "100 classes, 20% flipped", noisy(hundred, outside_labels, 0.2)
+    pool = hundred[outside_labels != PICKUP_TRUCK]
+    yield "10,000, 39% replaced", noisy(features[:10_000], labels[:10_000], 0, 0.39, pool)
+    yield "10,000, 20% replaced, 20% flipped", noisy(features[:10_000], labels[:10_000], 0.2, 0.2, pool)
 
 
 def by_cleanlab(features: np.ndarray, labels: np.ndarray, outliers: bool) -> dict[str, Any]:

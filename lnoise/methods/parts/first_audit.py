@@ -73,7 +73,9 @@ class FirstAudit:
         inside = 1 - truth[:, -1]
         self.bank["frozen_accuracy"] = (fitted.scores.softmax(1).amax(1) @ inside / inside.sum()).to(method.device)
         if encoder and not builder.encoder and encoder.name != builder.network_name:
-            self._note("taught", (fitted.scores / TEACHER_TEMPERATURE).softmax(1))
+            # The predictions of a teacher that does not know the domain would only hold the network back.
+            if self.bank["frozen_accuracy"] >= KNOWN_DOMAIN:
+                self._note("taught", (fitted.scores / TEACHER_TEMPERATURE).softmax(1))
             if not builder.is_pretrained:
                 return
             fitted = classifier(self._own_features(), labels, truth[:, :-1], None)
