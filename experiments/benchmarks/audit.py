@@ -13,7 +13,6 @@ import multiprocessing
 import resource
 import tempfile
 import time
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -26,6 +25,7 @@ from sklearn.metrics import f1_score, roc_auc_score
 from sklearn.model_selection import cross_val_predict
 
 import lnoise
+from experiments.benchmarks.tables import print_table
 from lnoise.auditing.run import default_device
 from lnoise.core.defaults import DEFAULT_ENCODER
 from lnoise.detection.sorting import sort_samples
@@ -254,15 +254,10 @@ def at_scale(options: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    tables = {table.__name__: table for table in (quality, probabilities, speed, encoders, people, at_scale)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("table", choices=tables)
-    parser.add_argument("--root", type=Path, default=Path("data"))
     parser.add_argument("--copies", type=int, nargs="+", default=[1, 10], help="For speed: the sizes, in 50,000s.")
     parser.add_argument("--samples", type=int, default=2_400_000, help="For at_scale.")
-    options = parser.parse_args()
-    warnings.simplefilter("ignore")
-    tables[options.table](options)
+    print_table(parser, quality, probabilities, speed, encoders, people, at_scale)
 
 
 if __name__ == "__main__":

@@ -6,9 +6,7 @@ python -m experiments.benchmarks.audit_photos labels --root data
 """
 
 import argparse
-import logging
 import tempfile
-import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,6 +21,7 @@ from torch.nn.functional import normalize
 
 import lnoise
 from experiments.benchmarks.audit import by_cleanlab
+from experiments.benchmarks.tables import print_table
 from lnoise.auditing.run import default_device
 from lnoise.detection.judgement import judge
 from lnoise.detection.sorting import sort_samples
@@ -188,15 +187,9 @@ def flaws(options: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    tables = {table.__name__: table for table in (labels, flaws)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("table", choices=tables)
-    parser.add_argument("--root", type=Path, default=Path("data"))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    options = parser.parse_args()
-    warnings.simplefilter("ignore")
-    logging.disable(logging.INFO)
-    tables[options.table](options)
+    print_table(parser, labels, flaws)
 
 
 if __name__ == "__main__":

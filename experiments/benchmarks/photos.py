@@ -6,10 +6,8 @@ python -m experiments.benchmarks.photos frozen --root data
 """
 
 import argparse
-import logging
 import tempfile
 import time
-import warnings
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
@@ -26,6 +24,7 @@ from sklearn.model_selection import StratifiedGroupKFold
 from torch.nn.functional import normalize
 
 import lnoise
+from experiments.benchmarks.tables import print_table
 from lnoise.auditing.run import default_device
 from lnoise.methods.recipes import FINE_TUNING
 from lnoise.networks.class_names import name_features
@@ -166,17 +165,11 @@ def methods(options: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    tables = {table.__name__: table for table in (frozen, efforts, svhn, cifar, methods)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("table", choices=tables)
-    parser.add_argument("--root", type=Path, default=Path("data"))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--only", nargs="+", help="The models to run, where a table has a row for each.")
     parser.add_argument("--per-class", type=int, help="For cifar: use only so many training images of each class.")
-    options = parser.parse_args()
-    warnings.simplefilter("ignore")
-    logging.disable(logging.INFO)
-    tables[options.table](options)
+    print_table(parser, frozen, efforts, svhn, cifar, methods)
 
 
 if __name__ == "__main__":
