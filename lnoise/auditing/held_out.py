@@ -20,10 +20,13 @@ def judge_held_out(
     samples: Samples[Labelled], others: list[Tensor], features: Tensor, found: Sorting, names: Tensor | None
 ) -> dict[str, pd.DataFrame]:
     """By split, from the `others`' features, with the help of the training images that were `found` to be clean."""
+    if not others:
+        return {}
+    order = Points(features, samples.labels).order
+    clean = order[found.beliefs.wrong[order] < 0.5]
     tables = {}
     for (split, part), own in zip(samples.others.items(), others, strict=True):
-        order = Points(features, samples.labels).order
-        rows = order[found.beliefs.wrong[order] < 0.5][: max(WITNESSES, len(own))]
+        rows = clean[: max(WITNESSES, len(own))]
         labels = torch.cat([samples.labels[rows], part.labels[part.index].cpu()])
         both = sort_samples(torch.cat([features[rows], own]), labels, len(samples.classes), None, names, len(rows))
         judged = slice(len(rows), None)

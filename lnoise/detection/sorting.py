@@ -51,16 +51,16 @@ def require_sortable(samples: int, classes: int) -> None:
 def sort_by_probabilities(probabilities: Tensor, labels: Tensor) -> Sorting:
     """As `sort_samples`, from another model's N x C out-of-sample probabilities alone."""
     points = Points(probabilities, labels)
-    present, own = labels[points.order].unique(return_inverse=True)
+    given = labels[points.order]
+    present, own = given.unique(return_inverse=True)
 
     def evidence(rows: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
         chances = probabilities[points.order[rows]]
         log_p = logarithm(chances)
         signs = torch.stack([-(chances * log_p).sum(1), -log_p.amax(1)], 1)
-        return plausible([log_p], signs, present[own[rows]])
+        return plausible([log_p], signs, given[rows])
 
     witnesses, signs, classes = in_parts(evidence, len(labels))
-    given = present[own]
     # With one witness, there is no accord to say whether a confusion is the labels' or its own.
     assumed = Assumptions(MAX_RESEMBLANCE / 2 * plateau(witnesses[..., 0], given, classes))
     beliefs, guesses = believed(witnesses, signs, given, classes, assumed, probabilities.shape[1])

@@ -34,8 +34,8 @@ class Recipe:
     epochs: int
 
 
-def _adam(method: "Method", rate: float = 1e-3) -> Optimizer:
-    return Adam(method.network.parameters(), lr=rate)
+def _adam(method: "Method") -> Optimizer:
+    return Adam(method.network.parameters(), lr=1e-3)
 
 
 def _muon(method: "Method") -> Optimizer:
